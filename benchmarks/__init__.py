@@ -1,0 +1,1 @@
+"""Benchmarks. Each module is one command: python -m benchmarks.NAME. See docs/benchmarks.md."""

@@ -1,0 +1,3 @@
+from landrace.cli.main import main
+
+main()

@@ -1,0 +1,225 @@
+"""What the commands call, and what Python users import. Heavy libraries load on first use."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from landrace.core.errors import InputError, LandraceError
+from landrace.core.files import whole
+from landrace.core.lease import Lease
+from landrace.core.presets import PRESETS
+from landrace.core.state import RunState, read_run
+from landrace.core.store import Store
+from landrace.driver.observer import Observer
+from landrace.report.status import status_of
+
+if TYPE_CHECKING:
+    import pandas
+
+    from landrace.data.dataset import Dataset
+    from landrace.report.model import Model
+
+Location = str | os.PathLike[str]
+COMPARED_EPOCHS = 30
+
+
+class Run:
+    """A search, training or comparison, finished or not."""
+
+    def __init__(self, state: RunState) -> None:
+        self.state = state
+
+    @property
+    def status(self) -> dict[str, Any]:
+        """What `landrace status --json` prints."""
+        self.state.refresh()
+        return status_of(self.state)
+
+    @property
+    def candidates(self) -> "pandas.DataFrame":
+        """One row for each candidate and reference, with a column for each gene."""
+        import pandas
+
+        return pandas.DataFrame(row | row.pop("genes") for row in self.status["candidates"])
+
+    def export(
+        self,
+        to: Location,
+        family: str | None = None,
+        candidate: str | None = None,
+        int8: bool = False,
+        recipe_only: bool = False,
+    ) -> dict[str, Any]:
+        """Write the winner's model folder, or a family's champion's, or any candidate's."""
+        from landrace.report.export import choose, export
+
+        chosen = choose(self.state, family, candidate)
+        return export(self.state, chosen, Store(to), int8, recipe_only)
+
+    def report(self, to: Location | None = None, parts: Location | None = None) -> Path:
+        """Write the HTML report. `parts` is a folder for the figures and test predictions."""
+        from landrace.report.html import Report, render_report
+
+        path = Path(to or (self.state.store.folder or Path()) / "report.html").expanduser()
+        path = path / "report.html" if path.is_dir() else path
+        with whole(path) as scratch:
+            scratch.write_text(render_report(self.state), encoding="utf-8")
+        if parts:
+            Report(self.state).write_parts(Path(parts))
+        return path
+
+    def sync(self) -> str:
+        """Mirror the run to MLFLOW_TRACKING_URI, or else to its own database."""
+        from landrace.report.follower import Follower
+        from landrace.report.tracking import mirror_target
+
+        if self.status["state"] == "running":
+            raise InputError(f"{self.state.store} is running, and mirrors itself. Sync it after.")
+        if problem := Follower(self.state, mirror_target(self.state)).finish(None):
+            raise LandraceError(f"MLflow could not be brought up to date: {problem}")
+        return str(self.status["tracking_uri"])
+
+    def clean(self) -> int:
+        """Remove the checkpoints of candidates that lost. Returns the bytes freed."""
+        from landrace.driver.shelf import Shelf
+
+        lease = Lease(self.state.store, lambda: self.state.spent_seconds)
+        lease.acquire()
+        try:
+            self.state.refresh()
+            return Shelf(self.state, 0).trim(0)
+        finally:
+            lease.release()
+
+
+def open_run(run: Location) -> Run:
+    return Run(read_run(os.fspath(run)))
+
+
+def run_search(
+    data: Location,
+    out: Location,
+    budget: str | None = None,
+    *,
+    config: Location | None = None,
+    finish: bool = False,
+    **settings: Any,
+) -> Run:
+    """Search, resume or extend. `settings` are those of a search file, such as `seed=1`."""
+    changes = {
+        key: value for key, value in (settings | {"budget": budget}).items() if value is not None
+    }
+    return search_with(data, out, config, changes, finish, Observer())
+
+
+def search_with(
+    data: Location,
+    out: Location,
+    config: Location | None,
+    changes: dict[str, Any],
+    finish: bool,
+    observer: Observer,
+) -> Run:
+    began = time.monotonic()
+    from landrace.config import search_settings
+
+    checked = search_settings(os.fspath(config) if config else None, changes)
+    _check_exists(data)
+    from landrace.driver.search import search
+
+    return Run(search(os.fspath(data), os.fspath(out), checked, observer, began, finish))
+
+
+def _check_exists(data: Location) -> None:
+    if (folder := Store(data).folder) and not folder.exists():
+        raise InputError(f"{data}: no such file or folder.")
+
+
+def run_training(
+    recipe: Location, data: Location, out: Location, changes: dict[str, Any], observer: Observer
+) -> dict[str, Any]:
+    """Train one recipe into the model folder `out`. Returns the content of its `model.json`."""
+    began = time.monotonic()
+    from landrace.config import load_recipe, split_operation
+    from landrace.report.export import check_target
+
+    operation, changes = split_operation(changes)
+    recipes, target = {"model": load_recipe(os.fspath(recipe), changes)}, Store(out)
+    _check_exists(data)
+    check_target(read_run(f"{target}/run") if target.names("run/journal") else None, target)
+    from landrace.driver.fixed import train_all
+
+    state = train_all(
+        "train", os.fspath(data), f"{target}/run", recipes, 1, operation, observer, began
+    )
+    return Run(state).export(out)
+
+
+def run_comparison(
+    data: Location,
+    recipes: Sequence[str],
+    out: Location,
+    folds: int,
+    changes: dict[str, Any],
+    observer: Observer,
+) -> Run:
+    began = time.monotonic()
+    from landrace.config import load_recipe, split_operation
+
+    operation, changes = split_operation(changes)
+    named = {}
+    for source in recipes:
+        path = Path(source).absolute()
+        own = path.parent.name if path.name == "recipe.yaml" else path.name.removesuffix(".yaml")
+        name = own if own not in named else f"{own}-{len(named) + 1}"
+        # The presets' own epochs differ a hundredfold, which would be no comparison.
+        protocol = {"epochs": COMPARED_EPOCHS} if source in PRESETS else {}
+        named[name] = load_recipe(source, protocol | changes)
+    _check_exists(data)
+    from landrace.driver.fixed import train_all
+
+    return Run(
+        train_all(
+            "compare", os.fspath(data), os.fspath(out), named, folds, operation, observer, began
+        )
+    )
+
+
+def load_model(folder: Location) -> "Model":
+    from landrace.report.model import Model
+
+    return Model(folder)
+
+
+def describe(recipe: Location, classes: int, changes: dict[str, Any]) -> dict[str, Any]:
+    from landrace.config import load_recipe
+    from landrace.models.cost import cost_of, layers_of
+
+    loaded = load_recipe(os.fspath(recipe), changes)
+    layers = [
+        asdict(layer) | {"parameters": layer.parameters, "macs": layer.macs}
+        for layer in layers_of(loaded.network, classes, loaded.image_size)
+    ]
+    return asdict(cost_of(loaded, classes)) | {"recipe": loaded.to_dict(), "layer_list": layers}
+
+
+def audit(data: Location, changes: dict[str, Any], observer: Observer) -> "Dataset":
+    from landrace.config import data_settings
+    from landrace.data.dataset import load_dataset
+
+    settings = data_settings(changes)
+    return load_dataset(os.fspath(data), settings.data, settings.split_seed, observer.progress)
+
+
+def evaluate(
+    model: Location, data: Location, split: str | None, changes: dict[str, Any], observer: Observer
+) -> dict[str, Any]:
+    from landrace.config import data_settings
+
+    options, loaded = data_settings(changes).data, load_model(model)
+    # Only the recipe's own split needs the recipe's way of reading the data.
+    base = loaded.recipe.data if split else options
+    return loaded.evaluate(data, replace(base, **options.changed()), split, observer.progress)

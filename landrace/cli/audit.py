@@ -1,0 +1,58 @@
+"""The command that shows what landrace sees in a dataset."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from landrace.cli import options
+from landrace.cli.options import changes_from
+from landrace.cli.output import console, print_json, say, table
+
+_LISTED = 40
+
+
+def audit(
+    data: options.Data,
+    assignments: options.Assignments = None,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="Where to write the JPEG contact sheet of copies.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show a dataset's classes, copies, unreadable files and split, before any training."""
+    from landrace import api
+    from landrace.cli.live import Terminal
+    from landrace.core.files import cache_folder, whole
+    from landrace.data.contact import contact_sheet
+    from landrace.report.words import data_lines
+
+    with Terminal() as terminal:
+        dataset = api.audit(data, changes_from(assignments), terminal)
+    summary, counts = dataset.summary(), Counter(sample.label for sample in dataset.samples)
+    path = sheet or cache_folder("surveys") / f"copies-{summary['fingerprint'][:8]}.jpg"
+    if picture := contact_sheet(dataset):
+        with whole(path) as scratch:
+            scratch.write_bytes(picture)
+    if as_json:
+        found = {
+            "classes": dict(sorted(counts.items())),
+            "contact_sheet": str(path) if picture else None,
+        }
+        print_json(found | dataset.manifest() | {"summary": summary})
+        return
+    rows = ([name, counts[name], *summary["classes"].get(name, [0] * 3)] for name in sorted(counts))
+    console().print(table(["class", "images", "train", "validation", "test"], rows))
+    say("")
+    for line in data_lines(summary):
+        say(line)
+    unused = dataset.skipped + [(s.entry.path, s.left_out) for s in dataset.samples if s.left_out]
+    if unused:
+        say("\nNot used:")
+    for name, reason in unused[:_LISTED]:
+        say(f"  {name}: {reason}")
+    if len(unused) > _LISTED:
+        say(f"  and {len(unused) - _LISTED:,} more; --json lists them all.")
+    if picture:
+        say(f"\nContact sheet of the copies: {path}")

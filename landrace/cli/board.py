@@ -1,0 +1,95 @@
+"""The leaderboard and the champions, as tables."""
+
+from collections.abc import Mapping
+
+from rich.table import Table
+
+from landrace.cli.output import console, say, table
+from landrace.core.budget import compact, duration
+from landrace.core.state import SCORES, RunState, Training
+from landrace.report.status import front, result_of, training_state
+from landrace.report.words import caveats, count, verdict, with_interval
+
+
+def budget_line(state: RunState, spent_seconds: float) -> str:
+    budget = state.budget
+    if budget is None:
+        return f"{duration(spent_seconds)} spent"
+    if budget.timed:
+        left = duration(budget.amount - spent_seconds)
+        return f"{duration(spent_seconds)} of {budget} used, {left} left"
+    done = sum(training.epochs for training in list(state.trainings.values()))
+    left = duration(spent_seconds * (budget.amount - done) / done) if done else "unknown time"
+    return f"{done} of {budget.amount:.0f} epochs used, about {left} left"
+
+
+def leaderboard(
+    state: RunState, trainings: list[Training], live: Mapping[str, int] | None = None
+) -> Table:
+    def row(t: Training) -> list[object]:
+        epochs = (live or {}).get(t.id, t.epochs)
+        busy = "running" if t.running_to else "testing"
+        return [
+            t.id,
+            t.family,
+            "" if t.recipe.network.label == t.family else t.recipe.network.label,
+            t.recipe.image_size,
+            compact(t.parameters),
+            f"{epochs}/{t.recipe.epochs}",
+            None if t.val_score is None else f"{t.val_score:.3f}",
+            busy if t.id in (live or {}) else training_state(state, t, live is None),
+        ]
+
+    header = ["id", "family", "network", "px", "params", "epochs", "score", "state"]
+    return table(header, map(row, trainings))
+
+
+def print_outcome(state: RunState) -> None:
+    rows = []
+    for training in [*state.champions.values(), *state.with_role("reference")]:
+        if training.test:
+            result = result_of(training)
+            spread = "" if result["val_score_sd"] is None else f" ± {result['val_score_sd']:.3f}"
+            role = "winner" if training is state.winner else training.role
+            rows.append(
+                [
+                    "champion" if role == "candidate" else role,
+                    training.id,
+                    training.family,
+                    f"{training.mean_score:.3f}{spread}",
+                    result["seeds"],
+                    with_interval(training.test, "accuracy"),
+                    f"{training.test['macro_f1']:.3f}",
+                ]
+            )
+    if rows:
+        header = ["", "id", "family", "validation", "seeds", "test accuracy (95%)", "test F1"]
+        console().print(table(header, rows))
+        say("")
+    say(" ".join(verdict(state)))
+    for line in caveats(state):
+        say(line)
+
+
+def print_status(state: RunState, status: Mapping[str, object], most: int) -> None:
+    spent = budget_line(state, float(str(status["spent_seconds"])))
+    candidates = state.with_role("candidate")
+    say(f"{state.store}: {status['state']}, {spent}. {status['reason'] or ''}".strip())
+    say(f"{count(len(candidates), 'candidate')}, scored by validation {SCORES[state.metric]}.\n")
+    ranked = state.ranked()
+    shown = (ranked + [c for c in candidates if c.val_score is None])[:most]
+    live = None if status["state"] == "running" else {}
+    console().print(leaderboard(state, shown + state.with_role("reference"), live))
+    for failed in [c for c in state.trainings.values() if c.failure][:5]:
+        say(f"{failed.id} failed: {failed.failure}")
+    if best := front(state):
+        measure = state.settings["minimize"]
+        say(f"\nThe Pareto front of score against {measure}. Export any with --candidate ID.")
+        size = (lambda ms: f"{ms:.1f} ms") if measure == "latency" else compact
+        rows = [
+            [c.id, c.recipe.network.label, size(c.size(measure)), f"{c.val_score:.3f}"]
+            for c in best
+        ]
+        console().print(table(["id", "network", measure, "score"], rows))
+    say("")
+    print_outcome(state)

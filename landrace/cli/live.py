@@ -1,0 +1,114 @@
+"""Show a run as it goes: a live leaderboard on a terminal, plain lines anywhere else."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from landrace.cli.board import budget_line, leaderboard
+from landrace.cli.output import console, printable
+from landrace.core.budget import duration
+from landrace.core.state import SCORES
+from landrace.driver.observer import Observer
+from landrace.report.words import count
+
+if TYPE_CHECKING:
+    from landrace.driver.session import Session
+
+_LEADERS, _BUSY, _PLAIN_PROGRESS_SECONDS = 8, 8, 15
+
+
+def _bar(label: str, done: float, total: float, words: str) -> Table:
+    line = Table.grid(padding=(0, 1))
+    line.add_row(label, ProgressBar(total, done, width=20), words)
+    return line
+
+
+class Terminal(Observer):
+    def __init__(self) -> None:
+        self._console = console(stderr=True)
+        self._session: Session | None = None
+        self._task: tuple[str, int, int] | None = None
+        self._task_began = self._last_line = time.monotonic()
+        self._live = Live(
+            console=self._console,
+            get_renderable=self._render,
+            refresh_per_second=1,
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def __enter__(self) -> "Terminal":
+        if self._console.is_terminal:
+            self._live.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._live.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(printable(text), soft_wrap=True)
+
+    def _task_words(self, done: int, total: int) -> str:
+        left = (time.monotonic() - self._task_began) * (total - done) / max(done, 1)
+        return f"{done:,} of {total:,}, {duration(left)} left"
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if not self._task or self._task[0] != task:
+            self._task_began = now
+        self._task = (task, done, total) if done < total else None
+        if not self._console.is_terminal and now - self._last_line > _PLAIN_PROGRESS_SECONDS:
+            self._last_line = now
+            self.say(f"{task}: {self._task_words(done, total)}")
+
+    def watch(self, session: "Session") -> None:
+        self._session = session
+
+    def recorded(self, event: dict[str, Any]) -> None:
+        if not self._session:
+            return
+        state, line = self._session.state, None
+        if event["kind"] == "finalists":
+            repeats = sum(len(names) * event["seeds"][f] for f, names in event["finalists"].items())
+            line = f"Finals: {count(repeats, 'repeat')} with new seeds, and then the test set."
+        elif event["kind"] == "result" and event["failure"]:
+            line = f"{event['id']} failed: {event['failure']}"
+        elif (
+            event["kind"] in ("result", "epochs")
+            and event["epochs"]
+            and not self._console.is_terminal
+        ):
+            t = state.trainings[event["id"]]
+            line = (
+                f"{t.id} {t.family} {t.recipe.network.label} at {t.recipe.image_size} px, epoch "
+                f"{t.epochs}/{t.recipe.epochs}: validation {SCORES[state.metric]} {t.val_score:.3f} "
+                f"[{budget_line(state, event['spent'])}]"
+            )
+        if line:
+            self.say(line)
+
+    def _render(self) -> RenderableType:
+        if task := self._task:
+            return _bar(*task, self._task_words(*task[1:]))
+        if not (session := self._session):
+            return ""
+        state, live = session.state, dict(session.live_epochs)
+        budget, spent = state.budget, session.spent_seconds
+        words = budget_line(state, spent)
+        if budget:
+            used, total = spent if budget.timed else state.spent_epochs, budget.amount
+        else:
+            trainings = list(state.trainings.values())
+            used = sum(live.get(t.id, t.epochs) for t in trainings)
+            total = sum(t.recipe.epochs for t in trainings) or 1
+        tried = count(len(state.with_role("candidate")), "candidate")
+        label = "Finishing" if state.ending else "Finals" if state.closing else tried
+        leaders = state.ranked()[:_LEADERS]
+        busy = [state.trainings[name] for name in live if state.trainings[name] not in leaders]
+        return Group(
+            "", _bar(label, used, total, words), leaderboard(state, leaders + busy[:_BUSY], live)
+        )

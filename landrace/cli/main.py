@@ -1,0 +1,52 @@
+"""The `landrace` command."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import landrace
+from landrace.cli import audit, cluster, models, runs
+from landrace.cli.output import say
+from landrace.core.errors import InputError, LandraceError
+from landrace.core.guards import without_secrets
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for function in (
+    *(runs.search, runs.init, runs.status, runs.ui, runs.report, models.export),
+    *(models.predict, models.evaluate, models.train, models.describe, runs.compare),
+    *(audit.audit, runs.sync, runs.clean),
+):
+    app.command()(function)
+app.command(context_settings={"allow_interspersed_args": False})(cluster.submit)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"landrace {landrace.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Search for the best image classifier that a budget can buy."""
+
+
+def main() -> None:
+    # `ray job stop` and batch systems send this; it should end a run as cleanly as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="landrace")
+    except (LandraceError, OSError) as error:
+        say(f"Error: {without_secrets(str(error))}", stderr=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

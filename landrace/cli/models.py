@@ -1,0 +1,193 @@
+"""Commands that make a model folder or use one."""
+
+import sys
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from landrace.cli import options
+from landrace.cli.options import changes_from
+from landrace.cli.output import command, console, print_json, say, table
+from landrace.core.budget import compact
+from landrace.core.errors import InputError, some
+from landrace.report.templating import score_text, to_csv
+
+
+def _print_model(info: dict[str, Any], folder: str) -> None:
+    from landrace.report.words import with_interval
+
+    say(f"Wrote {info['candidate']} to {folder}.")
+    say(f"Validation macro F1: {info['validation']['macro_f1']:.3f}")
+    if info["test"]:
+        say(f"Test accuracy, with its 95% interval: {with_interval(info['test'], 'accuracy')}")
+    for name, facts in info["onnx"].items():
+        line = f"{name}: {facts['bytes'] / 1e6:.1f} MB, {facts['latency_ms']:.1f} ms on one thread"
+        if "checked_images" in facts:
+            line += f"; agrees with PyTorch on {facts['checked_images']} validation images"
+        else:
+            before, after = info["onnx"]["model.onnx"]["val_accuracy"], facts["val_accuracy"]
+            line += f"; accuracy on {facts['val_images']} validation images goes from "
+            line += f"{before:.3f} to {after:.3f}"
+        say(line)
+    say("\nNext:\n  " + command("landrace", "predict", folder, "leaf.jpg"))
+
+
+def export(
+    run: options.RunFolder,
+    to: Annotated[str, Option(metavar="DIR", help="The model folder to write.")],
+    family: Annotated[str | None, Option(help="This family's champion, not the winner.")] = None,
+    candidate: Annotated[
+        str | None, Option(metavar="ID", help="Any candidate or reference.")
+    ] = None,
+    int8: Annotated[bool, Option("--int8", help="Also write a quantized ONNX model.")] = False,
+    recipe_only: Annotated[bool, Option("--recipe-only", help="Write only recipe.yaml.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write the winner as a model folder: recipe, weights, ONNX and a model card."""
+    from landrace import api
+
+    info = api.open_run(run).export(to, family, candidate, int8, recipe_only)
+    if as_json:
+        print_json(info)
+    elif recipe_only:
+        say(f"Wrote the recipe of {info['candidate']} to {to}.")
+    else:
+        _print_model(info, to)
+
+
+def train(
+    recipe: options.RecipeName,
+    data: options.Data,
+    out: Annotated[str, Option("--out", metavar="DIR", help="The model folder to write.")],
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    workers: Annotated[
+        int | None, Option(help="Spread the one model over this many workers.")
+    ] = None,
+    gpus: options.Gpus = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train one recipe into a model folder. The same command resumes."""
+    from landrace import api
+    from landrace.cli.live import Terminal
+
+    changes = changes_from(assignments, seed=seed, workers=workers, gpus=gpus, address=address)
+    with Terminal() as terminal:
+        info = api.run_training(recipe, data, out, changes, terminal)
+    if as_json:
+        print_json(info)
+    else:
+        _print_model(info, out)
+
+
+def describe(
+    recipe: options.RecipeName,
+    classes: Annotated[int, Option(min=2, max=1_000_000, help="The number of classes.")],
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show a network's layers, parameters and multiply-accumulates."""
+    from landrace import api
+
+    found = api.describe(recipe, classes, changes_from(assignments))
+    if as_json:
+        print_json(found)
+        return
+    rows = (
+        [
+            layer["name"],
+            f"{layer['kernel']}x{layer['kernel']}",
+            f"{layer['outputs']} x {layer['side']} x {layer['side']}",
+            f"{layer['parameters']:,}",
+            compact(layer["macs"]),
+        ]
+        for layer in found["layer_list"]
+    )
+    console().print(table(["layer", "kernel", "output", "parameters", "MACs"], rows))
+    say(
+        f"\n{found['layers']} layers, {found['parameters']:,} parameters and "
+        f"{found['macs'] / 1e9:.2f} GMAC at {found['recipe']['image_size']} px."
+    )
+
+
+def predict(
+    model: options.ModelFolder,
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Images, or folders of them.")],
+    top: Annotated[int, Option(min=1, help="Classes to give for each image.")] = 3,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Classify images. A file that cannot be read is reported, and the rest go on."""
+    from landrace import api
+
+    if as_csv and as_json:
+        raise InputError("Give --csv or --json, not both.")
+    answers = api.load_model(model).predict(paths, top)
+    good = [answer for answer in answers if "error" not in answer]
+    problems = [f"{answer['path']}: {answer['error']}" for answer in answers if "error" in answer]
+    if not good:
+        raise InputError(f"No image could be read. {some(problems)}.")
+    for problem in problems:
+        say(f"Skipped {problem}.", stderr=True)
+    if as_json:
+        print_json(answers)
+    elif as_csv:
+        places = ["", *(f"_{place}" for place in range(2, len(good[0]["top"]) + 1))]
+        header = ["path", *(name + place for place in places for name in ("label", "confidence"))]
+        rows = ([a["path"], *(v for entry in a["top"] for v in entry.values())] for a in good)
+        sys.stdout.write(to_csv([header, *rows]))
+    else:
+        others = (
+            ", ".join(f"{e['label']} {e['confidence']:.0%}" for e in a["top"][1:]) for a in good
+        )
+        lines = (
+            [a["path"], a["label"], f"{a['confidence']:.1%}", o]
+            for a, o in zip(good, others, strict=True)
+        )
+        console().print(table(["path", "label", "confidence", "then"], lines))
+
+
+def evaluate(
+    model: options.ModelFolder,
+    data: options.Data,
+    split: Annotated[
+        Literal["validation", "test"] | None, Option(help="Score only this split of DATA.")
+    ] = None,
+    assignments: options.Assignments = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on labelled images, leaving out those that it was trained on."""
+    from landrace import api
+    from landrace.cli.live import Terminal
+    from landrace.report.words import count, with_interval
+
+    with Terminal() as terminal:
+        found = api.evaluate(model, data, split, changes_from(assignments), terminal)
+    if as_json:
+        print_json(found)
+        return
+    measures = ["precision", "recall", "specificity", "f1", "auc"]
+    rows = [
+        [name, scores["images"], *(score_text(scores[measure]) for measure in measures)]
+        for name, scores in found["per_class"].items()
+    ]
+    rows.append(
+        ["macro mean", found["images"], *(score_text(found[f"macro_{m}"]) for m in measures)]
+    )
+    console().print(table(["class", "images", *measures], rows))
+    say(f"\nAccuracy, with its 95% interval: {with_interval(found, 'accuracy')}")
+    reasons = {
+        "trained_on": "that the model was trained on, or in a group with one",
+        "unknown_class": f"of classes that the model lacks ({some(found['unknown_classes'])})",
+        "conflicting_labels": "whose copies have another label",
+        "unreadable": "without a label or unreadable",
+    }
+    for key, images in found["left_out"].items():
+        if images:
+            say(f"Left out: {count(images, 'image')} {reasons[key]}.")
+    if found["validated_on"] and not split:
+        say(
+            f"Included: {count(found['validated_on'], 'image')} of the validation split that chose "
+            "this model, which flatters it. --split test scores the test split alone."
+        )

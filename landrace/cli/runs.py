@@ -1,0 +1,186 @@
+"""Commands that make a run or read one."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from landrace.cli import options
+from landrace.cli.options import changes_from
+from landrace.cli.output import command, console, print_json, say, table
+
+Out = Annotated[str, Option("--out", metavar="RUN", help="The run's folder or s3:// address.")]
+
+
+def search(
+    data: options.Data,
+    out: Out,
+    budget: Annotated[
+        str | None, Option(help="Such as 15m, 2h or 300epochs. By default 30m.")
+    ] = None,
+    config: Annotated[str | None, Option(metavar="FILE", help="A search file; see `init`.")] = None,
+    strategy: Annotated[
+        str | None, Option(help="evolution (default), tpe, nevergrad or random.")
+    ] = None,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    with_papers: Annotated[
+        bool, Option("--with-papers", help="Train ResNet197 and PDD-Net too.")
+    ] = False,
+    max_parameters: Annotated[str | None, Option(help="A hard limit, such as 3M.")] = None,
+    max_macs: Annotated[str | None, Option(help="A hard limit, such as 500M.")] = None,
+    max_latency: Annotated[
+        str | None, Option(help="A hard limit on one thread, such as 20ms.")
+    ] = None,
+    minimize: Annotated[
+        str | None, Option(help="A second objective: parameters, macs or latency.")
+    ] = None,
+    warm_start: Annotated[
+        str | None, Option("--from", metavar="RUN", help="Start from its best.")
+    ] = None,
+    workers: options.Workers = None,
+    gpus: options.Gpus = None,
+    address: options.Address = None,
+    finish: Annotated[bool, Option("--finish", help="Go straight to the finals.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Search for the best model. The same command resumes; a larger budget extends."""
+    from landrace import api
+    from landrace.cli.board import print_outcome
+    from landrace.cli.live import Terminal
+
+    changes = changes_from(
+        assignments,
+        budget=budget,
+        strategy=strategy,
+        seed=seed,
+        with_papers=with_papers or None,
+        max_parameters=max_parameters,
+        max_macs=max_macs,
+        max_latency=max_latency,
+        minimize=minimize,
+        warm_start=warm_start,
+        workers=workers,
+        gpus=gpus,
+        address=address,
+    )
+    with Terminal() as terminal:
+        run = api.search_with(data, out, config, changes, finish, terminal)
+    if as_json:
+        print_json(run.status)
+        return
+    say("")
+    print_outcome(run.state)
+    say("\nNext:")
+    say("  " + command("landrace", "export", out, "--to", f"models/{run.state.store.name}"))
+    say("  " + command("landrace", "ui", out))
+    say("  " + command("landrace", "report", out))
+
+
+def init() -> None:
+    """Print a commented search file."""
+    print(files("landrace.cli").joinpath("search.yaml").read_text(encoding="utf-8"), end="")
+
+
+def status(
+    run: options.RunFolder,
+    top: Annotated[int, Option(min=1, help="Candidates to show.")] = 20,
+    as_json: options.Json = False,
+) -> None:
+    """Show a run's progress, leaderboard and champions."""
+    from landrace import api
+    from landrace.cli.board import print_status
+
+    opened = api.open_run(run)
+    if as_json:
+        print_json(opened.status)
+    else:
+        print_status(opened.state, opened.status, top)
+
+
+def ui(
+    run: options.RunFolder,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help="By default the first free from 5000.")
+    ] = None,
+) -> None:
+    """Serve the MLflow UI for a run, on this machine only."""
+    from landrace import api
+    from landrace.report.ui import serve
+
+    def announce(link: str) -> None:
+        print(link, flush=True)
+        say("Expand the search with the + beside its name. Ctrl-C stops the server.", stderr=True)
+
+    serve(api.open_run(run).state, port, announce)
+
+
+def report(
+    run: options.RunFolder,
+    to: Annotated[
+        Path | None, Option(metavar="FILE", help="By default report.html in the run.")
+    ] = None,
+    parts: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write PDFs and a CSV here.")
+    ] = None,
+) -> None:
+    """Write one self-contained HTML report."""
+    from landrace import api
+
+    say(str(api.open_run(run).report(to, parts)))
+
+
+def compare(
+    data: options.Data,
+    recipes: Annotated[
+        list[str], Argument(metavar="RECIPE...", help="Files, presets or timm models.")
+    ],
+    out: Out,
+    folds: Annotated[int, Option(min=1, max=50, help="Cross-validate over this many folds.")] = 1,
+    seed: options.Seed = None,
+    assignments: options.Assignments = None,
+    workers: options.Workers = None,
+    gpus: options.Gpus = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train several recipes on the same splits, and write the papers' comparison table."""
+    from landrace import api
+    from landrace.cli.live import Terminal
+
+    changes = changes_from(assignments, seed=seed, workers=workers, gpus=gpus, address=address)
+    with Terminal() as terminal:
+        run = api.run_comparison(data, recipes, out, folds, changes, terminal)
+    from landrace.report.comparison import Comparison
+
+    comparison = Comparison(run.state)
+    if as_json:
+        print_json({"models": comparison.rows(), "notes": comparison.notes()})
+        return
+    header, *rows = ([row[i] for i in (0, 4, 6, 7, 8, 12, 14)] for row in comparison.table())
+    console().print(table(header, rows))
+    for note in comparison.notes()[1:]:
+        say(note)
+    say(f"\nThe full table is in {out}, as comparison.md, .csv and .tex, and in report.html.")
+
+
+def sync(run: options.RunFolder) -> None:
+    """Mirror a run to MLFLOW_TRACKING_URI, or rebuild its own MLflow database."""
+    from landrace import api
+
+    say(f"Mirrored to {api.open_run(run).sync()}")
+
+
+def clean(
+    runs: Annotated[list[str] | None, Argument(metavar="[RUN]...", help="Runs to thin.")] = None,
+    cache: Annotated[bool, Option("--cache", help="With runs, free the cache as well.")] = False,
+) -> None:
+    """Free the cache or, given runs, the checkpoints of their candidates that lost."""
+    from landrace import api
+    from landrace.core.files import cache_folder, clear_cache, in_units
+
+    for run in [api.open_run(location) for location in runs or []]:
+        say(f"Freed {in_units(run.clean())} in {run.state.store}.")
+    if cache or not runs:
+        say(f"Freed {in_units(clear_cache())} in {cache_folder()}.")

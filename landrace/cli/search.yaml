@@ -1,0 +1,66 @@
+# A landrace search file: landrace search DATA --out RUN --config this.yaml
+# Every line is optional. Those in comments show the default, or an example where there is none.
+format: 1
+
+budget: 30m                # or 2h, or 300epochs; --budget overrides it
+strategy: evolution        # or tpe, nevergrad, random
+score: macro_f1            # or accuracy; on the validation split, with ties broken by log loss
+seed: 0
+split_seed: 0              # the only seed that moves the split
+pretrained: true           # start from ImageNet weights
+with_papers: false         # train ResNet197 and PDD-Net even if they cost over a fifth
+# epochs: 20               # of a full training; by default fitted to the budget
+# precision: auto          # or float32, bfloat16, float16
+
+# max_parameters: 3M       # hard limits on a candidate
+# max_macs: 500M
+# max_latency: 20ms        # ONNX, batch one, one thread of this machine
+# minimize: macs           # a second objective: parameters, macs or latency
+# warm_start: runs/earlier # start from that run's best genomes
+
+# Fix a gene with one value, or narrow it with a list or with min and max.
+genes:
+  # family: [resnet, pddnet]                  # any timm model may be named too
+  # block: [basic, bottleneck]
+  # depth1: {min: 1, max: 6}
+  # depth2: {min: 1, max: 16}
+  # depth3: {min: 1, max: 48}
+  # depth4: {min: 1, max: 6}
+  # resnet_width: 1.0                         # varies from 0.125 under a limit or `minimize`
+  # convolutions1: {min: 1, max: 2}           # PDD-Net's, and likewise to convolutions5
+  # width: {min: 0.125, max: 1.0}
+  # dense_layers: {min: 1, max: 8}
+  # growth: {min: 8, max: 64}
+  # frozen_stages: {min: 0, max: 3}
+  # image_size: {min: 64, max: 512}
+  # batch_size: {min: 8, max: 256}
+  # optimizer: [adamw, adam, sgd, rmsprop]
+  # learning_rate: {min: 5e-5, max: 1e-2}     # if set, also SGD's, unless the next line is
+  # sgd_learning_rate: {min: 1e-3, max: 0.3}
+  # weight_decay: {min: 0, max: 0.05}
+  # loss: [cross_entropy, focal]
+  # focal_exponent: {min: 0.5, max: 4}
+  # augmentation: {min: 0, max: 1}
+  # balance: [none, weights, oversample]
+
+data:
+  # image_column: file                        # for a table whose columns are ambiguous
+  # label_column: disease
+  # split_column: set
+  # group_column: leaf                        # images of one group stay in one split
+  # group_pattern: '^(plant\d+)_'             # or group by part of the file name
+  # group_by_subfolder: false                 # or by the subfolders of a class
+  # validation_fraction: 0.15
+  # test_fraction: 0.15
+
+# These may change when a search resumes.
+# workers: 2
+# gpus: 1
+# threads: 2                                  # of each worker
+# checkpoint_limit: 20GB
+# hang_seconds: 900
+mlflow:
+  # experiment: leaves
+  # model_name: leaves
+  # tags: {team: pathology}
+  # register: true

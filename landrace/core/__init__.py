@@ -1,0 +1,1 @@
+"""Recipes, network shapes and their cost, the run folder and its journal."""

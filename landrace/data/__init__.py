@@ -1,0 +1,1 @@
+"""Read datasets, find their copies, split them, cache them and augment them."""

@@ -1,0 +1,96 @@
+"""Decoded images as uint8 arrays on disk, one file for each image size."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from landrace.core.errors import InputError
+from landrace.core.files import cache_folder, require_space, whole
+from landrace.core.machine import Progress, cores, no_progress
+from landrace.core.seeds import digest
+from landrace.data.images import UnreadableImageError, open_image, to_square
+
+CACHE_FORMAT = 1
+_HEADER_BYTES = 128
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some rows of a cache file, and their class numbers."""
+
+    file: Path
+    rows: NDArray[Any]
+    labels: NDArray[Any]
+
+
+def identify(image: Image.Image) -> str:
+    """A name for the pixels, whatever file holds them."""
+    return digest(image.size, sha256(image.tobytes()).hexdigest())
+
+
+def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
+    """`map` on every core, in order, holding only a few results at a time."""
+    threads = cores()
+    with ThreadPoolExecutor(threads) as pool:
+        ahead: deque[Future[Made]] = deque()
+        for item in items:
+            ahead.append(pool.submit(work, item))
+            if len(ahead) > 8 * threads:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
+
+
+def cache_bytes(images: int, side: int) -> int:
+    return _HEADER_BYTES + images * side * side * 3
+
+
+def build_cache(
+    files: Sequence[str],
+    identities: Sequence[str],
+    sides: Iterable[int],
+    progress: Progress = no_progress,
+) -> dict[int, Path]:
+    """The cache file of each side. Files are named by their content, so none is ever stale."""
+    folder, key = cache_folder("images"), digest(CACHE_FORMAT, *identities)
+    paths = {side: folder / f"{key}-{side}.npy" for side in sides}
+    missing = [
+        side
+        for side, path in paths.items()
+        if not path.exists() or path.stat().st_size != cache_bytes(len(files), side)
+    ]
+    if not missing:
+        return paths
+    require_space(folder, sum(cache_bytes(len(files), side) for side in missing), "The image cache")
+
+    def decode(row: int) -> list[bytes]:
+        try:
+            image = open_image(files[row])
+            if identify(image) == identities[row]:
+                return [to_square(image, side).tobytes() for side in missing]
+        except UnreadableImageError:
+            pass
+        raise InputError(f"{files[row]} changed while it was being read. Run the command again.")
+
+    with ExitStack() as stack:
+        outputs = []
+        for side in missing:
+            outputs.append(stack.enter_context(stack.enter_context(whole(paths[side])).open("wb")))
+            header = {"descr": "|u1", "fortran_order": False, "shape": (len(files), side, side, 3)}
+            np.lib.format.write_array_header_1_0(outputs[-1], header)
+        for done, squares in enumerate(in_parallel(decode, range(len(files))), 1):
+            for output, square in zip(outputs, squares, strict=True):
+                output.write(square)
+            progress("Caching images", done, len(files))
+    return paths

@@ -1,0 +1,227 @@
+"""From DATA to a dataset: readable, labelled, grouped and split without leaks."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import median_low
+from typing import Any
+
+from landrace.core.errors import InputError, some
+from landrace.core.machine import Progress, no_progress
+from landrace.core.recipe import DataOptions
+from landrace.core.seeds import digest
+from landrace.data.cache import build_cache
+from landrace.data.listing import SPLITS, TEST, TRAIN, VALIDATION, Entry
+from landrace.data.sources import list_images
+from landrace.data.split import components, deal_folds, hold_out
+from landrace.data.survey import survey
+
+CONFLICT = "a copy of it has another label"
+UNTRAINED = "its class has no training image"
+TWIN_OF = {split: f"its group is also in the {split} split" for split in (TEST, VALIDATION)}
+
+
+@dataclass(slots=True)
+class Sample:
+    entry: Entry
+    identity: str
+    side: int
+    picture: str
+    """Shared by copies."""
+    group: str
+    """Shared by copies, and by images that the user grouped."""
+    split: str | None = None
+    left_out: str | None = None
+
+    @property
+    def label(self) -> str:
+        return self.entry.label
+
+
+@dataclass
+class Dataset:
+    samples: list[Sample]
+    """In the order of their pixels' names, so that file names and order change nothing."""
+    skipped: list[tuple[str, str]]
+    notes: list[str] = field(default_factory=list)
+
+    def part(self, split: str) -> list[Sample]:
+        return [sample for sample in self.samples if sample.split == split]
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({sample.label for sample in self.part(TRAIN)})
+
+    @property
+    def unscored(self) -> list[str]:
+        held_out = [{sample.label for sample in self.part(split)} for split in SPLITS[1:]]
+        return sorted(set(self.classes) - set.intersection(*held_out))
+
+    @property
+    def source_side(self) -> int:
+        return median_low(sample.side for sample in self.part(TRAIN))
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(*((s.identity, s.label, s.split) for s in self.samples if s.split))
+
+    def cache(self, sides: Iterable[int], progress: Progress = no_progress) -> dict[int, Path]:
+        """One row for each sample, left out or not, so that every split shares the files."""
+        files = [sample.entry.file for sample in self.samples]
+        return build_cache(files, [sample.identity for sample in self.samples], sides, progress)
+
+    def copies(self) -> list[list[Sample]]:
+        by_picture = defaultdict(list)
+        for sample in self.samples:
+            by_picture[sample.picture].append(sample)
+        return sorted((same for same in by_picture.values() if same[1:]), key=len, reverse=True)
+
+    def summary(self) -> dict[str, Any]:
+        counts = Counter((sample.label, sample.split) for sample in self.samples)
+        copies = self.copies()
+        return {
+            "fingerprint": self.fingerprint,
+            "pictures": digest(*sorted({sample.identity for sample in self.samples})),
+            "images": len(self.samples),
+            "classes": {name: [counts[name, split] for split in SPLITS] for name in self.classes},
+            "source_side": self.source_side,
+            "groups": len({sample.group for sample in self.samples}),
+            "copy_sets": len(copies),
+            "copies": sum(map(len, copies)),
+            "left_out": Counter(sample.left_out for sample in self.samples if sample.left_out),
+            "skipped": len(self.skipped),
+            "unscored": self.unscored,
+            "notes": self.notes,
+        }
+
+    def manifest(self) -> dict[str, Any]:
+        return {
+            "images": [
+                {
+                    "path": sample.entry.path,
+                    "label": sample.label,
+                    "group": sample.group,
+                    "split": sample.split,
+                    "left_out": sample.left_out,
+                    "identity": sample.identity,
+                }
+                for sample in self.samples
+            ],
+            "skipped": [{"path": path, "reason": reason} for path, reason in self.skipped],
+        }
+
+
+def _named_by_pixels(identities: list[str], links: Iterable[Any]) -> dict[str, str]:
+    roots, first = components(links), dict[Any, str]()
+    return {own: first.setdefault(roots.get(own, own), own[:12]) for own in sorted(identities)}
+
+
+def read_dataset(location: str, options: DataOptions, progress: Progress = no_progress) -> Dataset:
+    """Read and group the images, without splitting them."""
+    listing = list_images(location, options)
+    entries = list({(e.file, e.label, e.split, e.group): e for e in listing.entries}.values())
+    entries.sort(key=lambda entry: entry.file)
+    seen = survey([entry.file for entry in entries], progress)
+    lost = [(e.path, seen.reasons[e.file]) for e in entries if e.file in seen.reasons]
+    read = [
+        (e, i, side) for e, i, side in zip(entries, seen.identities, seen.sides, strict=True) if i
+    ]
+
+    examples = some((f"{path} ({reason})" for path, reason in lost), 3)
+    if gone := {entry.label for entry in entries} - {entry.label for entry, _, _ in read}:
+        raise InputError(
+            f"{location}: no image of {some(sorted(gone))} can be read. Unreadable: {examples}. "
+            "Restore the files, or remove the class."
+        )
+    if len(lost) > options.max_skipped_fraction * len(entries):
+        raise InputError(
+            f"{location}: {len(lost):,} of {len(entries):,} images cannot be read, which is more "
+            f"than {options.max_skipped_fraction:.0%}: {examples}. Restore or remove them, or "
+            "raise max_skipped_fraction."
+        )
+
+    identities = [identity for _, identity, _ in read]
+    named = [
+        (i, ("named", name)) for e, i, _ in read for name in (e.group or "").split("\0") if name
+    ]
+    pictures = _named_by_pixels(identities, seen.links)
+    groups = _named_by_pixels(identities, [*seen.links, *named])
+    samples = [Sample(entry, i, side, pictures[i], groups[i]) for entry, i, side in read]
+    samples.sort(key=lambda sample: (sample.identity, sample.label, sample.entry.split))
+    dataset = Dataset(samples, sorted(lost + listing.unlabelled), listing.notes)
+    for same in dataset.copies():
+        if len({sample.label for sample in same}) > 1:
+            for sample in same:
+                sample.left_out = CONFLICT
+    return dataset
+
+
+def _by_group(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        if sample.left_out != CONFLICT:
+            groups[sample.group].append(sample)
+    return groups
+
+
+def _counted(groups: dict[str, list[Sample]]) -> dict[str, Counter[str]]:
+    return {name: Counter(sample.label for sample in group) for name, group in groups.items()}
+
+
+def _place(dataset: Dataset, splits: dict[str, str]) -> None:
+    for sample in dataset.samples:
+        if not sample.left_out:
+            sample.split = splits.get(sample.group, TRAIN)
+    trained = set(dataset.classes)
+    for sample in dataset.samples:
+        if sample.split and sample.label not in trained:
+            sample.split, sample.left_out = None, UNTRAINED
+
+
+def load_dataset(
+    location: str, options: DataOptions, split_seed: int = 0, progress: Progress = no_progress
+) -> Dataset:
+    dataset = read_dataset(location, options, progress)
+    splits, training = {}, {}
+    for name, group in _by_group(dataset.samples).items():
+        splits[name] = max((sample.entry.split or TRAIN for sample in group), key=SPLITS.index)
+        for sample in group:
+            sample.left_out = None if sample.entry.split == splits[name] else TWIN_OF[splits[name]]
+        if splits[name] == TRAIN:
+            training[name] = group
+    movable = {
+        name: [split for split in SPLITS if all(split in s.entry.may_move_to for s in group)]
+        for name, group in training.items()
+    }
+    fractions = {TEST: options.test_fraction, VALIDATION: options.validation_fraction}
+    _place(dataset, splits | hold_out(_counted(training), movable, fractions, split_seed))
+    if len(dataset.classes) - len(dataset.unscored) < 2:
+        labels = sorted({sample.label for sample in dataset.samples})
+        left_out = Counter(sample.left_out for sample in dataset.samples if sample.left_out)
+        raise InputError(
+            f"{location} has fewer than two classes that can be scored, among: {some(labels)}. "
+            "Each needs images in training, validation and test, from three different groups. "
+            f"Its {len(dataset.samples):,} images form {len(splits):,} groups."
+            + "".join(f" {count:,} are left out: {reason}." for reason, count in left_out.items())
+        )
+    return dataset
+
+
+def fold_datasets(dataset: Dataset, folds: int, options: DataOptions, seed: int) -> list[Dataset]:
+    """Cross-validation over all images. Each fold's validation comes from its training part."""
+    groups = _counted(_by_group(dataset.samples))
+    tested_in, made = deal_folds(groups, folds, seed), []
+    for fold in range(folds):
+        training = {name: labels for name, labels in groups.items() if tested_in[name] != fold}
+        fractions = {VALIDATION: options.validation_fraction}
+        moved = hold_out(training, dict.fromkeys(training, [VALIDATION]), fractions, (seed, fold))
+        samples = [
+            replace(s, split=None, left_out=CONFLICT if s.left_out == CONFLICT else None)
+            for s in dataset.samples
+        ]
+        made.append(replace(dataset, samples=samples))
+        _place(made[-1], dict.fromkeys(groups.keys() - training.keys(), TEST) | moved)
+        if not all(made[-1].part(split) for split in SPLITS):
+            raise InputError(f"The data has too few groups for {folds} folds. Use fewer.")
+    return made

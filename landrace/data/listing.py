@@ -1,0 +1,52 @@
+"""What a source of data says about its images, before any of them is opened."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+
+TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
+_SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+_SPLIT_SUFFIX = re.compile(r"[ _-]?(images?|imgs?|set|data|labels?)$")
+
+
+def clean(text: str) -> str:
+    """One spelling for text that looks the same: composed accents and no outer spaces."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip().strip("\u200b\ufeff")
+
+
+def split_named(name: str) -> str | None:
+    """The split that a folder, file or cell stands for, as in `Valid` or `train_images`."""
+    return _SPLIT_NAMES.get(_SPLIT_SUFFIX.sub("", name.strip().lower()))
+
+
+@dataclass(slots=True)
+class Entry:
+    path: str
+    """As shown to the user, relative to DATA's folder."""
+    file: str
+    label: str
+    split: str | None = None
+    group: str | None = None
+    may_move_to: tuple[str, ...] = ()
+    """The splits that this training image may be drawn into, because its source has none."""
+
+
+@dataclass
+class Listing:
+    entries: list[Entry] = field(default_factory=list)
+    unlabelled: list[tuple[str, str]] = field(default_factory=list)
+    """Images that are listed as skipped for want of a label, each with the reason."""
+    notes: list[str] = field(default_factory=list)
+
+    def extend(self, other: "Listing") -> None:
+        self.entries += other.entries
+        self.unlabelled += other.unlabelled
+        self.notes += other.notes
+
+    def leave_alone(self, count: int, what: str) -> None:
+        if count:
+            self.notes.append(f"Left alone: {count:,} {what}.")

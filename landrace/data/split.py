@@ -1,0 +1,113 @@
+"""Stratified splits that keep groups whole."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from landrace.core.seeds import digest
+
+Groups = Mapping[str, Counter[str]]
+"""Each group's images, counted by class."""
+Node = TypeVar("Node", bound=Hashable)
+
+
+def components(links: Iterable[Sequence[Node]]) -> dict[Node, Node]:
+    """For each linked node, one node that stands for all that it is connected to."""
+    parent: dict[Node, Node] = {}
+
+    def root(node: Node) -> Node:
+        while parent.setdefault(node, node) != node:
+            parent[node] = parent[parent[node]]
+            node = parent[node]
+        return node
+
+    for first, second in links:
+        parent[root(first)] = root(second)
+    return {node: root(node) for node in list(parent)}
+
+
+def groups_per_class(groups: Iterable[Counter[str]]) -> Counter[str]:
+    return Counter(label for labels in groups for label in labels)
+
+
+def draw_groups(
+    pool: Groups, targets: Mapping[str, float], spare: Counter[str], seed: object
+) -> set[str]:
+    """Groups that come near each class's target count, with at most `spare` groups of a class.
+
+    The order comes from the groups' names, which come from their pixels and not their files.
+    """
+    spare, have, taken = spare.copy(), Counter[str](), set[str]()
+    order = sorted(pool, key=lambda name: digest(seed, name))
+
+    def allowed(name: str) -> bool:
+        return name not in taken and all(spare[label] > 0 for label in pool[name])
+
+    def harm(name: str) -> float:
+        """The growth in squared distance from the targets, each relative to its own size."""
+        return sum(
+            count * (count + 2 * (have[label] - targets[label])) / targets[label]
+            for label, count in pool[name].items()
+        )
+
+    def take(name: str) -> None:
+        taken.add(name)
+        have.update(pool[name])
+        spare.subtract(pool[name].keys())
+
+    holding = defaultdict(list)
+    for name in order:
+        for label in pool[name]:
+            holding[label].append(name)
+        if allowed(name) and harm(name) < 0:
+            take(name)
+    for label in sorted(holding):
+        if not have[label] and (options := list(filter(allowed, holding[label]))):
+            take(min(options, key=harm))
+    return taken
+
+
+def hold_out(
+    training: Groups,
+    movable: Mapping[str, Sequence[str]],
+    fractions: Mapping[str, float],
+    seed: object,
+) -> dict[str, str]:
+    """Draw the named splits from training groups. Returns the split of each group that moves.
+
+    A class keeps a group for training and for each split still to be drawn, or gives none.
+    """
+    moved: dict[str, str] = {}
+    wanted = [split for split in fractions if any(split in to for to in movable.values())]
+    at_first = groups_per_class(training.values())
+    for done, split in enumerate(wanted):
+        totals = Counter[str]()
+        for name in (name for name in training if split in movable[name]):
+            totals.update(training[name])
+        left = {name: labels for name, labels in training.items() if name not in moved}
+        spare = Counter(
+            {
+                label: count - (len(wanted) - done)
+                for label, count in groups_per_class(left.values()).items()
+                if at_first[label] > len(wanted)
+            }
+        )
+        pool = {name: labels for name, labels in left.items() if split in movable[name]}
+        targets = {label: fractions[split] * count for label, count in totals.items()}
+        moved |= dict.fromkeys(draw_groups(pool, targets, spare, (seed, split)), split)
+    return moved
+
+
+def deal_folds(groups: Groups, folds: int, seed: object) -> dict[str, int]:
+    """The fold in which each group is tested."""
+    dealt: dict[str, int] = {}
+    for fold in range(folds - 1):
+        left = {name: labels for name, labels in groups.items() if name not in dealt}
+        totals = Counter[str]()
+        for labels in left.values():
+            totals.update(labels)
+        targets = {label: count / (folds - fold) for label, count in totals.items()}
+        available = groups_per_class(left.values())
+        spare = Counter({k: max(1, n - (folds - fold - 1)) for k, n in available.items()})
+        dealt |= dict.fromkeys(draw_groups(left, targets, spare, (seed, fold)), fold)
+    return {name: dealt.get(name, folds - 1) for name in groups}

@@ -1,0 +1,1 @@
+"""Carry out a run: the plan, Ray, the finals."""

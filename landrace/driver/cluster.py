@@ -1,0 +1,266 @@
+"""The workers of a Ray cluster: those it has, those it can get, and whether they are sound."""
+
+import os
+import shutil
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import ray
+import yaml
+from ray.autoscaler.sdk import request_resources
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from landrace.config import Operation
+from landrace.core.errors import InputError, LandraceError, last_line
+from landrace.core.files import cache_folder, in_units
+from landrace.core.guards import QUIET, without_secrets
+from landrace.core.store import Store
+from landrace.driver.orders import SharedFile, Workshop
+from landrace.driver.pool import QUIET_RAY, Pool, Result, gpu_share
+from landrace.driver.versions import versions
+
+WAIT_FOR_WORKERS_SECONDS = 1200
+_REQUEST_EXPIRY_SECONDS = 60
+_MUST_MATCH = ("landrace_source", "torch", "timm")
+
+Resources = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Capacity:
+    nodes: list[Resources]
+    """The most that the cluster can ever hold, as far as that is known."""
+    unknown: int = 0
+    """Machines that are listed but have not joined, so that their resources are not known."""
+
+
+def capacity(live: list[Resources], autoscaling: dict[str, Any]) -> Capacity:
+    """`autoscaling` is the cluster file that `ray up` leaves on the head, or empty."""
+    if (provider := autoscaling.get("provider", {})).get("type") == "local":
+        return Capacity(live, max(0, len(provider.get("worker_ips", [])) + 1 - len(live)))
+    workers = [
+        kind.get("resources", {})
+        for name, kind in autoscaling.get("available_node_types", {}).items()
+        if name != autoscaling["head_node_type"]
+        for _ in range(kind.get("max_workers", 0))
+    ]
+    workers.sort(key=lambda node: (node.get("GPU", 0), node.get("CPU", 0)), reverse=True)
+    head = [node for node in live if "node:__internal_head__" in node]
+    return Capacity(head + workers[: autoscaling.get("max_workers")] if workers else live)
+
+
+def fits(nodes: list[Resources], bundle: Resources) -> int:
+    return sum(int(min(node.get(k, 0) / need for k, need in bundle.items())) for node in nodes)
+
+
+def size_pool(operation: Operation, most: Capacity) -> tuple[int, int, Resources]:
+    """The workers to plan for, the threads of each, and the resources of each."""
+    possible = int(sum(node.get("GPU", 0) for node in most.nodes))
+    gpus = possible if operation.gpus is None else operation.gpus
+    if gpus > possible and not most.unknown:
+        raise InputError(f"--gpus is {gpus}, but this cluster can have at most {possible}.")
+    if gpus:
+        workers, threads = operation.workers or gpus, operation.threads or 2
+        return workers, threads, {"GPU": gpu_share(workers, gpus)}
+    sizes = [int(node["CPU"]) for node in most.nodes if node.get("CPU")]
+    fair = sum(sizes) // operation.workers if operation.workers else 4
+    threads = operation.threads or max(1, min(fair, *sizes or [1]))
+    bundle: Resources = {"CPU": threads}
+    if (operation.workers or 1) > (room := fits(most.nodes, bundle)) and not most.unknown:
+        raise InputError(
+            f"This cluster can hold at most {room} workers of {threads} CPUs, "
+            f"and the run needs {operation.workers or 1}."
+        )
+    return operation.workers or room + most.unknown, threads, bundle
+
+
+def inspect_node(run: str, token: str, expected: dict[str, str], files: list[SharedFile]) -> str:
+    """What is wrong with this node, or nothing."""
+    node, own = socket.gethostname(), versions()
+    for name in (name for name in _MUST_MATCH if own[name] != expected[name]):
+        return (
+            f"The node {node} has {name} {own[name]}, but the driver has {expected[name]}. "
+            "Install the same on every node, with `ray up` for example."
+        )
+    try:
+        store = Store(run)
+        store.write(f"{token}-{uuid4().hex}", store.read(token))
+    except OSError as error:
+        return (
+            f"The node {node} cannot read and write {run} ({error}). "
+            "Give --out on S3 or on a mount that every node shares."
+        )
+    needed = sum(file.size for file in files if not file.present())
+    if needed > (free := shutil.disk_usage(cache_folder()).free):
+        return f"The node {node} needs {in_units(needed)} of disk, and has {in_units(free)} free."
+    return ""
+
+
+class Requester:
+    """Holds the request for nodes, and withdraws it when its driver stops or falls silent.
+
+    A request outlives the driver that made it, and would keep rented GPUs running for ever.
+    """
+
+    def __init__(self, bundles: list[Resources], expiry_seconds: float) -> None:
+        self._bundles, self._heard = bundles, threading.Event()
+        self.renew()
+        threading.Thread(target=self._watch, args=(expiry_seconds,), daemon=True).start()
+
+    def renew(self) -> None:
+        self._heard.set()
+        request_resources(bundles=self._bundles)  # type: ignore[arg-type]
+
+    def withdraw(self) -> None:
+        request_resources(bundles=[])
+
+    def _watch(self, expiry_seconds: float) -> None:
+        while self._heard.wait(expiry_seconds):
+            self._heard.clear()
+        self.withdraw()
+        ray.kill(ray.get_runtime_context().current_actor)
+
+
+def _on(node: str) -> dict[str, Any]:
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+
+
+def _connect(stack: ExitStack, address: str) -> None:
+    if ray.is_initialized():
+        return
+    try:
+        if address != "auto":
+            # Ray itself would go on trying for many minutes.
+            host, _, port = address.removeprefix("ray://").rpartition(":")
+            socket.create_connection((host, int(port)), timeout=5).close()
+        ray.init(address=address, runtime_env={"env_vars": QUIET}, **QUIET_RAY)
+    except (OSError, ValueError, RayError) as error:
+        raise InputError(f"No Ray cluster can be joined at {address}: {error}") from None
+    stack.callback(ray.shutdown)
+
+
+class ClusterPool(Pool):
+    def __init__(
+        self, stack: ExitStack, operation: Operation, most_jobs: int, say: Callable[[str], None]
+    ) -> None:
+        super().__init__(stack)
+        self._say = say
+        _connect(stack, operation.address or os.environ["RAY_ADDRESS"])
+        # The cluster file is on the head, which need not be where this driver runs.
+        read = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(_cluster_file)
+        autoscaling = ray.get(read.remote())
+        most = capacity(list(self._live().values()), autoscaling)
+        # A lab's machines join within a minute of `ray up`, and only then show their GPUs.
+        deadline = time.monotonic() + (60 if operation.gpus is None else 0)
+        while most.unknown and time.monotonic() < deadline:
+            time.sleep(1)
+            most = capacity(list(self._live().values()), autoscaling)
+        workers, self.threads, self.bundle = size_pool(operation, most)
+        self.gpu, self.workers = "GPU" in self.bundle, min(operation.workers or most_jobs, workers)
+        self._limit = workers if operation.workers or operation.gpus else most_jobs
+        self._inspection: tuple[Any, ...] | None = None
+        self._inspections: dict[str, Any] = {}
+        self._sound: set[str] = set()
+        self._counted = (0.0, 0)
+        self._last_worker_seen = time.monotonic()
+        self._requester: Any = None
+
+    @staticmethod
+    def _live() -> dict[str, Resources]:
+        return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+
+    def _request(self) -> None:
+        if self._requester:
+            return
+        here = _on(ray.get_runtime_context().get_node_id())
+        actor: Any = ray.remote(lifetime="detached", **here)(Requester)
+        self._requester = actor.remote([self.bundle] * self.workers, _REQUEST_EXPIRY_SECONDS)
+        stop = threading.Event()
+
+        def renew() -> None:
+            while not stop.wait(_REQUEST_EXPIRY_SECONDS / 6):
+                self._requester.renew.remote()
+
+        def withdraw() -> None:
+            stop.set()
+            with suppress(RayError):
+                ray.get(self._requester.withdraw.remote(), timeout=10)
+                ray.kill(self._requester)
+
+        threading.Thread(target=renew, daemon=True).start()
+        self.stack.callback(withdraw)
+
+    def _check_patience(self, slots: int) -> None:
+        if slots:
+            self._last_worker_seen = time.monotonic()
+        elif time.monotonic() - self._last_worker_seen > WAIT_FOR_WORKERS_SECONDS:
+            raise LandraceError(
+                f"No worker has joined for {WAIT_FOR_WORKERS_SECONDS // 60} minutes. See why with "
+                "`ray status`, and run the same command to resume."
+            )
+
+    def _wait_for_a_worker(self) -> None:
+        self._request()
+        self._check_patience(1)
+        if not fits(list(self._live().values()), self.bundle):
+            self._say("Waiting for the first worker to join.")
+        while not fits(list(self._live().values()), self.bundle):
+            self._check_patience(0)
+            time.sleep(1)
+
+    def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        self._wait_for_a_worker()
+        return self.run(function, *arguments)
+
+    def open(self, shop: Workshop) -> None:
+        store, token = Store(shop.run), f"inputs/checks/{uuid4().hex}"
+        self._request()
+        store.write(token, b"landrace")
+        self._inspection = (shop.run, token, versions(), shop.files())
+        self._inspect(wait=True)
+        there = store.entries("inputs")
+        for file in shop.files():
+            if there.get(file.key, (-1,))[0] != file.size:
+                store.upload(file.path, file.key)
+        self._wait_for_a_worker()
+
+    def _inspect(self, wait: bool) -> dict[str, Resources]:
+        """The live nodes that could hold a worker and have passed their checks."""
+        usable = {n: has for n, has in self._live().items() if fits([has], self.bundle)}
+        for node in usable.keys() - self._inspections.keys():
+            task = ray.remote(max_calls=1, **_on(node))(inspect_node)
+            self._inspections[node] = task.remote(*self._inspection or ())
+        for node in usable.keys() - self._sound:
+            if not ray.wait([self._inspections[node]], timeout=120 if wait else 0)[0]:
+                continue
+            try:
+                problem = ray.get(self._inspections[node])
+            except ray.exceptions.RayTaskError as error:
+                problem = f"A node cannot run landrace: {last_line(error)}"
+            except RayError:
+                del self._inspections[node]
+                continue
+            if problem:
+                raise LandraceError(without_secrets(problem))
+            self._sound.add(node)
+        return {node: has for node, has in usable.items() if node in self._sound}
+
+    def slots(self) -> int:
+        if time.monotonic() - self._counted[0] > 1:
+            slots = min(self._limit, fits(list(self._inspect(wait=False).values()), self.bundle))
+            self._check_patience(slots)
+            self._counted = (time.monotonic(), slots)
+        return self._counted[1]
+
+
+def _cluster_file() -> dict[str, Any]:
+    path = Path.home() / "ray_bootstrap_config.yaml"
+    return yaml.safe_load(path.read_bytes()) or {} if path.exists() else {}

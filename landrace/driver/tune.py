@@ -1,0 +1,209 @@
+"""Run a schedule on Ray Tune: each job is a trial on a reused actor."""
+
+import os
+import queue
+import tempfile
+import threading
+import time
+import traceback
+from collections import Counter, deque
+from dataclasses import dataclass, replace
+from typing import Any
+
+import ray
+from ray import cloudpickle, tune
+from ray.tune.search import Searcher
+
+from landrace.core.errors import LandraceError
+from landrace.driver.orders import Order, Outcome, Perform, Pulse, Schedule, Workshop
+from landrace.driver.pool import Pool
+
+MAX_DEATHS = 4
+_REPORT_SECONDS = 2.0
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_DISABLE_AUTO_INIT": "1",
+    # The journal is what resumes, so Tune need not keep saving its own state.
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "5",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+class Worker(tune.Trainable):
+    """The job runs on a thread, so that `step` can report on it every few seconds."""
+
+    def setup(self, config: dict[str, Any], shop: Workshop, perform: Perform) -> None:  # type: ignore[override]
+        self._orders: queue.Queue[tuple[Order, Pulse]] = queue.Queue()
+        self._outcomes: queue.Queue[Outcome | Exception] = queue.Queue()
+        threading.Thread(target=self._work, args=(shop, perform), daemon=True).start()
+        self.reset_config(config)
+
+    def _work(self, shop: Workshop, perform: Perform) -> None:
+        while True:
+            order, pulse = self._orders.get()
+            try:
+                self._outcomes.put(perform(order, shop, pulse))
+            except Exception as error:
+                self._outcomes.put(error)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._pulse, self._reported = Pulse(), 0
+        self._orders.put((cloudpickle.loads(new_config["order"]), self._pulse))
+        return True
+
+    def step(self) -> dict[str, Any]:
+        try:
+            outcome = self._outcomes.get(timeout=_REPORT_SECONDS)
+        except queue.Empty:
+            pulse = self._pulse
+            pulse.beats += pulse.waiting
+            fresh, self._reported = len(pulse.history) > self._reported, len(pulse.history)
+            return {"beats": pulse.beats, "news": cloudpickle.dumps(pulse.history if fresh else [])}
+        if isinstance(outcome, Exception):
+            # Raising makes Tune replace this actor, whose CUDA state may now be broken.
+            place = traceback.extract_tb(outcome.__traceback__)[-1]
+            where = f"{os.path.basename(place.filename)}, line {place.lineno}"
+            raise JobError(f"{type(outcome).__name__}: {str(outcome)[:500]} ({where})")
+        return {"done": True, "outcome": cloudpickle.dumps(outcome)}
+
+
+class JobError(Exception):
+    """The job's own code raised, as opposed to its worker dying."""
+
+
+@dataclass
+class _Flight:
+    order: Order
+    beats: int = -1
+    heard: float | None = None
+    hung: bool = False
+
+
+class Dispatcher(Searcher):
+    """Gives Tune the schedule's jobs, as many as there are live workers, and watches them."""
+
+    def __init__(self, schedule: Schedule, pool: Pool, hang_seconds: float) -> None:
+        super().__init__()
+        self.schedule, self.pool, self.hang_seconds = schedule, pool, hang_seconds
+        self.finished = False
+        self._flights: dict[str, _Flight] = {}
+        self._again: deque[Order] = deque()
+        self._deaths: Counter[tuple[str, str, int]] = Counter()
+        self._waiting_for_a_result = False
+
+    def suggest(self, trial_id: str) -> Any:
+        if len(self._flights) >= self.pool.slots() or self._waiting_for_a_result:
+            return None
+        order = self._again.popleft() if self._again else self.schedule.next()
+        if order is None:
+            self._waiting_for_a_result, self.finished = True, not self._flights
+            return Searcher.FINISHED if self.finished else None
+        self._flights[trial_id] = _Flight(order)
+        return {"order": cloudpickle.dumps(order)}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """Results arrive through `_Events`, which also sees the errors' causes."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Tune pickles its searcher, but only the journal is ever resumed from.
+        return {}
+
+    def _land(self, trial: Any) -> _Flight:
+        self._waiting_for_a_result = False
+        return self._flights.pop(trial.trial_id)
+
+    def hear(self, trial: Any, result: dict[str, Any]) -> None:
+        if "outcome" in result:
+            self.schedule.finish(self._land(trial).order, cloudpickle.loads(result["outcome"]))
+            return
+        flight = self._flights[trial.trial_id]
+        if result["beats"] != flight.beats:
+            flight.beats, flight.heard = result["beats"], time.monotonic()
+        if history := cloudpickle.loads(result["news"]):
+            self.schedule.progress(flight.order, history)
+
+    def settle_error(self, trial: Any) -> None:
+        flight, error = self._land(trial), trial.get_error()
+        order, cause = flight.order, getattr(error, "cause", None)
+        job = (order.kind, order.id, order.stop)
+        self._deaths[job] += 1
+        no_memory = "out of memory" in str(error).lower() or "low on memory" in str(error)
+        if flight.hung:
+            failure = f"hung: no progress for {self.hang_seconds:g} seconds"
+        elif isinstance(cause, JobError):
+            failure = str(cause)
+        elif self._deaths[job] >= MAX_DEATHS:
+            failure = (
+                f"{'out of memory' if no_memory else 'crashed'}: {MAX_DEATHS} workers died on it"
+            )
+        else:
+            self._again.append(replace(order, micro_batches=order.micro_batches * (1 + no_memory)))
+            return
+        self.schedule.finish(order, Outcome(failure=failure))
+
+    def end_hung_jobs(self, trials: list[Any]) -> None:
+        now = time.monotonic()
+        for trial_id, flight in self._flights.items():
+            if flight.heard and now - flight.heard > self.hang_seconds and not flight.hung:
+                flight.hung = True
+                trial = next(trial for trial in reversed(trials) if trial.trial_id == trial_id)
+                ray.kill(trial.temporary_state.ray_actor)
+
+
+class _Events(tune.Callback):
+    """Tune takes an exception in a trial's callback for that trial's, so hold it until later."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+        self._due: deque[tuple[Any, ...]] = deque()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
+    ) -> None:
+        self._due.append((self.dispatcher.hear, trial, result))
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        self._due.append((self.dispatcher.settle_error, trial))
+
+    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
+        while self._due:
+            handle, *arguments = self._due.popleft()
+            handle(*arguments)
+        self.dispatcher.end_hung_jobs(trials)
+
+
+def run_on_tune(
+    schedule: Schedule, shop: Workshop, pool: Pool, perform: Perform, hang_seconds: float
+) -> None:
+    os.environ.update(_TUNE_SETTINGS)
+    dispatcher = Dispatcher(schedule, pool, hang_seconds)
+    trainable = tune.with_parameters(Worker, shop=shop, perform=perform)
+    with tempfile.TemporaryDirectory(
+        prefix="tune", dir=pool.scratch, ignore_cleanup_errors=True
+    ) as scratch:
+        tuner = tune.Tuner(
+            tune.with_resources(trainable, tune.PlacementGroupFactory([pool.bundle])),
+            tune_config=tune.TuneConfig(
+                search_alg=dispatcher,
+                num_samples=-1,
+                max_concurrent_trials=4096,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: "job",
+            ),
+            run_config=tune.RunConfig(
+                name="landrace",
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[_Events(dispatcher)],
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        )
+        tuner.fit()
+    if not dispatcher.finished:
+        raise LandraceError("Ray Tune stopped early. Run the same command to resume.")

@@ -1,0 +1,21 @@
+"""The software that a result came from."""
+
+import platform
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+
+import landrace
+
+
+def versions() -> dict[str, str]:
+    # Two checkouts share a version number long after their code differs.
+    source = sha256()
+    for file in sorted(Path(landrace.__file__).parent.rglob("*.py"), key=Path.as_posix):
+        source.update(file.read_text(encoding="utf-8").encode())
+    return {
+        "landrace": landrace.__version__,
+        "landrace_source": source.hexdigest()[:12],
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("torch", "timm", "ray", "mlflow", "deap", "numpy")},
+    }

@@ -1,0 +1,1 @@
+"""ResNet, PDD-Net, timm's baselines, and their ImageNet weights."""

@@ -1,0 +1,86 @@
+"""Build the classifier that a recipe describes, and count what it costs."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors import safe_open
+from torch import Tensor, nn
+
+from landrace.core.errors import InputError
+from landrace.core.recipe import Recipe
+from landrace.core.specs import PddNetSpec, ResNetSpec
+from landrace.models.graft import graft_pddnet, graft_resnet
+from landrace.models.pddnet import PddNet
+from landrace.models.resnet import ResNet
+from landrace.models.weights import check_timm_name
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class Classifier(nn.Module):
+    """Takes RGB in 0 to 1, shaped (batch, 3, side, side), and gives logits."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, net: nn.Module, frozen_stages: int = 0) -> None:
+        super().__init__()
+        self.net: Any = net
+        config = getattr(net, "pretrained_cfg", {})
+        for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
+            self.register_buffer(name, torch.tensor(config.get(name, default)).view(1, 3, 1, 1))
+        self.frozen: list[nn.Module] = self.net.stages[:frozen_stages] if frozen_stages else []
+        for stage in self.frozen:
+            stage.requires_grad_(False)
+
+    def features(self, images: Tensor) -> Tensor:
+        features: Tensor = self.net.forward_features((images - self.mean) / self.std)
+        return features
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.net.forward_head(self.features(images))
+        return logits
+
+    def channels_last(self, device: torch.device) -> Self:
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
+
+
+@lru_cache(maxsize=32)
+def _takes_image_size(name: str) -> bool:
+    import timm
+
+    config = timm.models.get_pretrained_cfg(name)
+    return bool(config and config.fixed_input_size)
+
+
+def _timm_net(name: str, classes: int, image_size: int, weights: Path | None) -> nn.Module:
+    import timm
+
+    check_timm_name(name)
+    options: dict[str, Any] = {"img_size": image_size} if _takes_image_size(name) else {}
+    if weights:
+        options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
+    return timm.create_model(name, pretrained=bool(weights), num_classes=classes, **options)
+
+
+def build(recipe: Recipe, classes: int, weights: Path | None = None) -> Classifier:
+    """The recipe's network, started from the ImageNet `weights` file if one is given."""
+    spec = recipe.network
+    net: nn.Module
+    if isinstance(spec, ResNetSpec):
+        net = ResNet(spec, classes)
+    elif isinstance(spec, PddNetSpec):
+        net = PddNet(spec, classes, recipe.image_size)
+    else:
+        return Classifier(_timm_net(spec.name, classes, recipe.image_size, weights))
+    if weights:
+        graft: Any = graft_resnet if isinstance(spec, ResNetSpec) else graft_pddnet
+        try:
+            with safe_open(weights, "pt") as source:
+                graft(net, spec, source.get_tensor)
+        except Exception as error:
+            raise InputError(f"{weights} does not hold {spec.weights}: {error}") from None
+    return Classifier(net, recipe.frozen_stages)

@@ -1,0 +1,70 @@
+"""PDD-Net: a VGG trunk, a dense block and pyramid pooling (Alghamdi and Turki, 2023)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from landrace.core.specs import PddNetSpec, pool_count, pyramid_windows
+
+FTS_THRESHOLD = -0.2
+
+
+class FlattenTSwish(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.silu(x.relu()) + FTS_THRESHOLD
+
+
+def _unit(spec: PddNetSpec, inputs: int, outputs: int, kernel: int) -> nn.Sequential:
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=not spec.batch_norm)
+    nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
+    return nn.Sequential(
+        conv,
+        nn.BatchNorm2d(outputs) if spec.batch_norm else nn.Identity(),
+        FlattenTSwish() if spec.activation == "fts" else nn.ReLU(),
+    )
+
+
+def sliding_max(x: Tensor, window: int) -> Tensor:
+    """Max-pool at stride one and keep the map's size."""
+    pooled = functional.max_pool2d(x, window, 1, window // 2)
+    return pooled if window % 2 else pooled[:, :, 1:, 1:]
+
+
+class PddNet(nn.Module):
+    def __init__(self, spec: PddNetSpec, classes: int, image_size: int) -> None:
+        super().__init__()
+        pools, channels = pool_count(image_size), 3
+        self.trunk = nn.Sequential()
+        for stage, outputs in enumerate(spec.stage_channels):
+            units = nn.Sequential()
+            for _ in range(spec.convolutions[stage]):
+                units.append(_unit(spec, channels, outputs, 3))
+                channels = outputs
+            if stage < pools:
+                # Both activations are monotonic, so pooling first gives the same for less work.
+                activation = units[-1].pop(-1)
+                units.extend([nn.MaxPool2d(2), activation])
+            self.trunk.append(units)
+        self.stages: list[nn.Module] = list(self.trunk)
+        trunk = channels
+        self.dense = nn.ModuleList()
+        for _ in range(spec.dense_layers):
+            self.dense.append(_unit(spec, channels, spec.growth, 3))
+            channels += spec.growth
+        self.windows = pyramid_windows(image_size >> pools)
+        self.pyramid = _unit(spec, 3 * channels, trunk, 1) if spec.pyramid else None
+        self.fc = nn.Linear(channels + trunk * spec.pyramid, classes)
+
+    def forward_features(self, x: Tensor) -> Tensor:
+        """The trunk's, the dense block's and the pyramid's features, concatenated."""
+        x = self.trunk(x)
+        for unit in self.dense:
+            x = torch.cat([x, unit(x)], 1)
+        if self.pyramid is None:
+            return x
+        scales = torch.cat([sliding_max(x, window) for window in self.windows], 1)
+        return torch.cat([x, self.pyramid(scales)], 1)
+
+    def forward_head(self, features: Tensor) -> Tensor:
+        logits: Tensor = self.fc(features.mean((2, 3)))
+        return logits

@@ -1,0 +1,119 @@
+"""The report: one HTML file that needs no network, and on request its parts as files."""
+
+import base64
+import json
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from landrace.core.budget import compact, duration
+from landrace.core.state import SCORES, RunState, Training
+from landrace.report import figures
+from landrace.report.folder import COPIES_PICTURE, MANIFEST
+from landrace.report.status import result_of, training_state
+from landrace.report.templating import render, to_csv
+from landrace.report.words import Predictions, caveats, data_lines, verdict, with_interval
+from landrace.train.metrics import full_metrics
+
+_LEADERS, _LISTED_FILES = 25, 200
+
+
+class Report:
+    def __init__(self, state: RunState) -> None:
+        self.state = state
+        self.subject = state.winner or next(iter(state.ranked()), None)
+        self.manifest = json.loads(state.store.read(MANIFEST))
+        self.predictions = self.metrics = None
+        if self.subject and self.subject.test:
+            self.predictions = found = Predictions.read(state, self.subject)
+            self.metrics = full_metrics(found.labels, found.probabilities, state.classes)
+
+    def _results(self) -> list[Training]:
+        champions = sorted(self.state.champions.values(), key=lambda c: c is not self.subject)
+        shown = champions or ([self.subject] if self.subject else [])
+        return shown + [r for r in self.state.with_role("reference") if r.history]
+
+    def figures(self) -> dict[str, Figure]:
+        state, made = self.state, dict[str, Figure | None]()
+        with matplotlib.rc_context(figures.STYLE):
+            if self.subject and state.head["command"] == "search":
+                made["progress"], made["size"] = figures.progress(state), figures.size(state)
+                made["genes"] = figures.gene_importance(state)
+            if self.subject:
+                made["curves"] = figures.curves(state, self._results())
+                made["losses"] = figures.losses(self.subject)
+            if self.predictions and self.metrics:
+                made["confusion"] = figures.confusion(self.metrics["confusion"], state.classes)
+                made["roc"] = figures.roc(self.predictions, state.classes)
+        return {name: figure for name, figure in made.items() if figure}
+
+    def _answers(self) -> list[dict[str, Any]]:
+        found, classes = self.predictions, self.state.classes
+        if not found:
+            return []
+        # Rows of the cache follow the pixels' names, as the manifest does.
+        return [
+            {
+                "path": self.manifest["images"][row]["path"],
+                "label": classes[label],
+                "predicted": classes[odds.argmax()],
+                "confidence": float(odds.max()),
+            }
+            for row, label, odds in zip(found.rows, found.labels, found.probabilities, strict=True)
+        ]
+
+    def html(self) -> str:
+        state, answers, store = self.state, self._answers(), self.state.store
+        pictures = {name: figures.to_bytes(f, "png") for name, f in self.figures().items()}
+        if store.exists(COPIES_PICTURE):
+            pictures["copies"] = store.read(COPIES_PICTURE)
+        left_out = [(i["path"], i["left_out"]) for i in self.manifest["images"] if i["left_out"]]
+        skipped = [(file["path"], file["reason"]) for file in self.manifest["skipped"]]
+        mistakes = self.predictions.mistakes if self.predictions else []
+        return render(
+            "report.html.jinja",
+            state=state,
+            subject=self.subject,
+            verdict=verdict(state),
+            caveats=list(caveats(state)),
+            score=SCORES[state.metric],
+            results=[(training, result_of(training)) for training in self._results()],
+            leaders=state.ranked()[:_LEADERS],
+            failures=[t for t in state.trainings.values() if t.failure][:_LEADERS],
+            ancestry=figures.ancestry(state, state.winner) if state.winner else [],
+            pictures={name: base64.b64encode(data).decode() for name, data in pictures.items()},
+            metrics=self.metrics,
+            mistakes=[answers[mistake["index"]] | mistake for mistake in mistakes],
+            data_lines=list(data_lines(state.head["data"])),
+            unused=(skipped + left_out)[:_LISTED_FILES],
+            state_of=lambda training: training_state(state, training),
+            with_interval=with_interval,
+            compact=compact,
+            duration=duration,
+        )
+
+    def write_parts(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, figure in self.figures().items():
+            (folder / f"{name}.pdf").write_bytes(figures.to_bytes(figure, "pdf"))
+        if self.predictions:
+            answers = zip(self._answers(), self.predictions.probabilities.tolist(), strict=True)
+            header = [
+                "path",
+                "label",
+                "predicted",
+                "confidence",
+                *(f"p({c})" for c in self.state.classes),
+            ]
+            table = to_csv([header, *([*answer.values(), *odds] for answer, odds in answers)])
+            (folder / "predictions.csv").write_text(table, encoding="utf-8-sig")
+
+
+def render_report(state: RunState) -> str:
+    if state.head["command"] == "compare":
+        from landrace.report.comparison import Comparison
+
+        return Comparison(state).html()
+    return Report(state).html()

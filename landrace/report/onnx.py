@@ -1,0 +1,161 @@
+"""ONNX: export, the check against PyTorch, int8, and latency."""
+
+import io
+import logging
+import tempfile
+import warnings
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from landrace.core.errors import LandraceError, last_line
+from landrace.core.recipe import Recipe
+from landrace.core.specs import PddNetSpec, ResNetSpec, Spec
+from landrace.data.images import Pixels
+from landrace.models.build import Classifier, build
+from landrace.models.cost import work_of
+from landrace.train.speed import fit_rates
+
+INPUT, OUTPUT = "images", "probabilities"
+TOLERANCE = 1e-3
+_LATENCY_RUNS, _LATENCY_SECONDS = 30, 0.5
+_CALIBRATION_IMAGES = 64
+
+
+class _Calibrated(nn.Module):
+    def __init__(self, net: Classifier, temperature: float) -> None:
+        super().__init__()
+        self.net, self.temperature = net, temperature
+
+    def forward(self, images: Tensor) -> Tensor:
+        probabilities: Tensor = (self.net(images) / self.temperature).softmax(1)
+        return probabilities
+
+
+def to_onnx(net: Classifier, image_size: int, temperature: float = 1.0) -> bytes:
+    """One file with a free batch size, from the network's input to calibrated probabilities."""
+    file: Any = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            # The tracing exporter takes a second where the newer one takes most of a minute.
+            torch.onnx.export(
+                _Calibrated(net, temperature).eval(),
+                (torch.zeros(2, 3, image_size, image_size),),
+                file,
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
+                opset_version=17,
+                dynamo=False,
+            )
+        except RuntimeError as error:
+            raise LandraceError(f"This network has no ONNX form: {last_line(error)}") from None
+    return bytes(file.getvalue())
+
+
+def _session(model: bytes, threads: int = 0) -> Any:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def _as_input(pixels: Pixels) -> dict[str, NDArray[np.float32]]:
+    return {INPUT: pixels.transpose(0, 3, 1, 2).astype(np.float32) / 255}
+
+
+def run_onnx(model: bytes, pixels: Pixels) -> NDArray[np.float32]:
+    session, starts = _session(model), range(0, len(pixels), 7)
+    return np.concatenate([session.run(None, _as_input(pixels[at : at + 7]))[0] for at in starts])
+
+
+def check_agreement(model: bytes, pixels: Pixels, expected: NDArray[np.float32]) -> float:
+    difference = float(np.abs(run_onnx(model, pixels) - expected).max())
+    if not difference <= TOLERANCE:
+        raise LandraceError(
+            f"ONNX and PyTorch disagree on the validation images, by up to {difference:.2g} in "
+            "probability, so nothing was exported."
+        )
+    return difference
+
+
+def latency_ms(model: bytes, image_size: int) -> float:
+    """At batch one on one thread. The quickest run counts, since other work only slows one."""
+    session, times = _session(model, threads=1), list[float]()
+    image = _as_input(np.full((1, image_size, image_size, 3), 128, np.uint8))
+    while len(times) < 4 or (len(times) < _LATENCY_RUNS and sum(times) < _LATENCY_SECONDS):
+        started = perf_counter()
+        session.run(None, image)
+        times.append(perf_counter() - started)
+    return 1000 * min(times)
+
+
+@lru_cache(maxsize=1024)
+def _latency_of(spec: Spec, classes: int, image_size: int) -> float:
+    net = build(Recipe(spec, image_size=image_size), classes)
+    for module in net.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            # Untrained blocks have zero weights, which the exporter would store only once.
+            nn.init.uniform_(module.weight, 0.1, 0.2)
+    return latency_ms(to_onnx(net, image_size), image_size)
+
+
+def measure_latency(recipe: Recipe, classes: int) -> float:
+    return _latency_of(recipe.network, classes, recipe.image_size)
+
+
+def _latency_terms(recipe: Recipe, classes: int) -> list[float]:
+    work = work_of(replace(recipe, frozen_stages=0), classes)
+    return [work.macs, work.activations * (1 + (recipe.family == "pddnet")), work.parameters]
+
+
+def measure_latency_rates(classes: int) -> list[float]:
+    probes = [
+        Recipe(ResNetSpec(depths=(1, 1, 1, 1)), image_size=64),
+        Recipe(ResNetSpec(width=0.5), image_size=192),
+        Recipe(PddNetSpec(width=0.25, batch_norm=True), image_size=128),
+    ]
+    terms = [_latency_terms(probe, classes) for probe in probes]
+    return fit_rates(terms, [measure_latency(p, classes) for p in probes], [2e-8, 3e-7, 1e-7])
+
+
+def estimate_latency(rates: list[float], recipe: Recipe, classes: int) -> float:
+    return float(np.dot(rates, _latency_terms(recipe, classes)))
+
+
+def quantize(model: bytes, pixels: Pixels) -> bytes:
+    """Static int8 convolutions, with ranges calibrated on the given images."""
+    from onnxruntime import quantization
+
+    batches = iter(map(_as_input, pixels[:_CALIBRATION_IMAGES, None]))
+
+    class Images(quantization.CalibrationDataReader):  # type: ignore[misc]
+        def get_next(self) -> Any:
+            return next(batches, None)
+
+    logging.disable(logging.WARNING)
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
+            source.write_bytes(model)
+            quantization.quantize_static(
+                source,
+                target,
+                Images(),
+                per_channel=True,
+                # Processors without VNNI overflow on full eight-bit weights.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+                op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+            )
+            return target.read_bytes()
+    finally:
+        logging.disable(logging.NOTSET)

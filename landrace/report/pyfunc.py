@@ -1,0 +1,27 @@
+"""The loader of a model in MLflow's registry."""
+
+import base64
+import io
+from typing import Any
+
+import pandas
+
+from landrace.report.model import Model
+
+
+class Served:
+    def __init__(self, folder: str) -> None:
+        self.model = Model(folder)
+
+    def predict(self, model_input: Any, params: Any = None) -> pandas.DataFrame:
+        """Takes the contents of image files, as bytes or base64. It never opens a path."""
+        images = pandas.DataFrame(model_input).iloc[:, 0]
+        files = (io.BytesIO(base64.b64decode(i) if isinstance(i, str) else i) for i in images)
+        answers = map(self.model.answer, self.model.read(files))
+        return pandas.DataFrame(answers, columns=["label", "confidence", "error"]).fillna(
+            {"error": ""}
+        )
+
+
+def _load_pyfunc(folder: str) -> Served:
+    return Served(folder)

@@ -1,0 +1,88 @@
+"""Log a champion or reference as an MLflow model, and register it."""
+
+import re
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+from mlflow.exceptions import MlflowException
+from mlflow.models import ModelSignature
+from mlflow.types import ColSpec, Schema
+
+import landrace
+from landrace.core.state import RunState, Training
+from landrace.report.folder import write_model_folder
+
+ALIAS = "champion"
+_NEEDED = "torch timm safetensors numpy pandas pillow pillow-heif pydantic pyyaml psutil filelock"
+
+
+def model_name(state: RunState, training: Training) -> str:
+    data = state.head["data"]
+    own = re.sub(r"[^\w.-]+", "-", data["name"]).strip("-")
+    base = state.start["mlflow"]["model_name"] or f"{own}-{data['fingerprint'][:6]}"
+    return (
+        f"{base}-paper-{training.id}"
+        if training.role == "reference"
+        else f"{base}-{training.family}"
+    )
+
+
+def _log_model(client: Any, state: RunState, training: Training, run: str) -> None:
+    outputs = [
+        ColSpec("string", "label", required=False),
+        ColSpec("double", "confidence", required=False),
+    ]
+    signature = ModelSignature(
+        Schema([ColSpec("binary", "image")]), Schema([*outputs, ColSpec("string", "error")])
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, packed = Path(scratch, "landrace_model"), Path(scratch, "packed")
+        folder.mkdir()
+        write_model_folder(state, training, folder)
+        # The code travels with the model, since serving may be where landrace is not installed.
+        mlflow.pyfunc.save_model(
+            str(packed),
+            loader_module="landrace.report.pyfunc",
+            data_path=str(folder),
+            code_paths=[str(Path(landrace.__file__).parent)],
+            signature=signature,
+            pip_requirements=[f"{n}=={version(n).split('+')[0]}" for n in _NEEDED.split()],
+        )
+        client.log_artifacts(run, str(packed), "model")
+        client.log_artifact(run, str(folder / "recipe.yaml"))
+
+
+def _unless_missing(fetch: Any, *arguments: str) -> Any:
+    try:
+        return fetch(*arguments)
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            raise
+        return None
+
+
+def log_and_register(client: Any, state: RunState, training: Training, run: str) -> None:
+    found = client.get_run(run)
+    if found.data.tags.get("landrace.model") != str(training.epochs):
+        _log_model(client, state, training, run)
+        client.set_tag(run, "landrace.model", training.epochs)
+    if not state.start["mlflow"]["register"]:
+        return
+    name = model_name(state, training)
+    if not _unless_missing(client.get_registered_model, name):
+        client.create_registered_model(name)
+    protocol = f"{state.head['data']['fingerprint']} {state.metric}"
+    tags = {"data_and_score": protocol, "val_score": repr(training.mean_score)}
+    own = [v for v in client.search_model_versions(f"run_id = '{run}'") if v.name == name]
+    source = f"{found.info.artifact_uri}/model"
+    entry = own[0] if own else client.create_model_version(name, source, run, tags)
+    client.set_model_version_tag(name, entry.version, "val_score", tags["val_score"])
+    holder = _unless_missing(client.get_model_version_by_alias, name, ALIAS)
+    if not holder or (
+        holder.tags.get("data_and_score") == protocol
+        and training.mean_score > float(holder.tags["val_score"])
+    ):
+        client.set_registered_model_alias(name, ALIAS, entry.version)

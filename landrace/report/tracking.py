@@ -1,0 +1,34 @@
+"""Where a run is mirrored in MLflow."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from landrace.core.files import cache_folder
+from landrace.core.seeds import digest
+from landrace.core.state import RunState
+
+INDEX = "mlflow.json"
+
+
+def embedded_folder(state: RunState) -> Path:
+    """SQLite cannot live on S3, so such a run's database is rebuilt in the cache."""
+    return state.store.folder or cache_folder("mlflow", digest(state.head["id"]))
+
+
+def embedded_uri(state: RunState) -> str:
+    path = (embedded_folder(state) / "mlflow.db").as_posix()
+    return "sqlite:///" + path.replace("%", "%25").replace("?", "%3F")
+
+
+def mirror_target(state: RunState) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(state)
+
+
+def read_index(state: RunState) -> dict[str, Any]:
+    """The MLflow ids that the mirror last wrote down."""
+    try:
+        return dict(json.loads(state.store.read(INDEX)))
+    except (FileNotFoundError, ValueError):
+        return {}

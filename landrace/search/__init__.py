@@ -1,0 +1,1 @@
+"""Decide what to train next. Nothing here knows torch, Ray or MLflow."""

@@ -1,0 +1,100 @@
+"""Steady-state evolution whose offspring are screened by a surrogate before any is trained."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+
+from landrace.search.breeding import Individual, breed, select
+from landrace.search.history import Candidate, History, Proposal
+from landrace.search.space import Genome
+from landrace.search.strategy import Admits, Strategy
+from landrace.search.surrogate import Array, Surrogate
+
+_MAX_CONSIDERED = 200
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Chosen on LCBench's development tasks; `benchmarks.ablation` varies them."""
+
+    founders: int = 10
+    parents: int = 3
+    offspring: int = 300
+    steps: tuple[float, ...] = (0.15, 0.3, 0.6)
+    optimism: float = 3.0
+    promotion_optimism: float = 2.0
+    children: int = 5
+    promotions: int = 3
+    length_scale: float = 1.5
+    length_spread: float = 0.5
+    cost_weight: float = 0.3
+
+
+class Evolution(Strategy):
+    tuning = Tuning()
+
+    def __init__(self, history: History) -> None:
+        super().__init__(history)
+        self.surrogate = Surrogate(history, self.tuning.length_scale, self.tuning.length_spread)
+
+    def _founding(self) -> bool:
+        history = self.history
+        affordable = history.budget_epochs / history.rungs[0] / 4
+        founders = max(3, history.known or min(self.tuning.founders, affordable))
+        return len(history.candidates) < founders or len(history.scored()) < founders // 2
+
+    def _contenders(self, candidates: list[Candidate]) -> list[Candidate]:
+        """The best few at each rung, which bounds the work of a decision."""
+        by_rung: dict[int, list[Candidate]] = {}
+        for candidate in sorted(candidates, key=lambda c: -c.score):
+            by_rung.setdefault(candidate.epochs, []).append(candidate)
+        return [c for group in by_rung.values() for c in group[: _MAX_CONSIDERED // len(by_rung)]]
+
+    def _sizes(self, genomes: list[Genome]) -> Array:
+        minimize = self.history.minimize
+        return np.array([minimize(genome) if minimize else 0.0 for genome in genomes])
+
+    def _lead(self, bounds: Array, genomes: list[Genome], rivals: list[Candidate]) -> Array:
+        """How far each bound is above the best rival that is no larger."""
+        if not rivals:
+            return bounds - bounds.min() + 1
+        means = self.surrogate.predict(self.surrogate.encode_candidates(rivals))[0]
+        no_larger = self._sizes([c.genes for c in rivals]) <= self._sizes(genomes)[:, None]
+        lead: Array = bounds - np.where(no_larger, means, means.min()).max(1)
+        return lead
+
+    def _price(self, genomes: list[Genome]) -> Array:
+        cost = self.history.cost
+        return self.tuning.cost_weight * np.log([cost(g) if cost else 1.0 for g in genomes])
+
+    def proposals(self, admits: Admits, rng: Random) -> Iterator[Proposal]:
+        if self._founding():
+            return
+        history, tuning = self.history, self.tuning
+        pool = self._contenders(history.scored())
+        means = self.surrogate.predict(self.surrogate.encode_candidates(pool))[0]
+        sizes = self._sizes([candidate.genes for candidate in pool])
+        population = [Individual(*each) for each in zip(pool, means, sizes, strict=True)]
+        parents = select(population, tuning.parents, pareto=history.minimize is not None)
+        offspring = breed(history.space, parents, tuning.offspring, tuning.steps, rng)
+        offspring = [child for child in offspring if admits(child.genes)]
+        if offspring:
+            genomes = [child.genes for child in offspring]
+            mean, deviation = self.surrogate.predict(self.surrogate.encode(genomes))
+            merit = self._lead(mean + tuning.optimism * deviation, genomes, pool)
+            yield offspring[int(np.argmax(merit - self._price(genomes)))]
+
+    def promotion(self, paused: list[Candidate], rng: Random) -> Candidate | None:
+        history, tuning = self.history, self.tuning
+        breeding_turn = history.jobs % (tuning.children + tuning.promotions) < tuning.children
+        if not paused or breeding_turn or self._founding():
+            return None
+        paused = self._contenders(paused)
+        genomes = [candidate.genes for candidate in paused]
+        mean, deviation = self.surrogate.predict(self.surrogate.encode_candidates(paused))
+        finished = self._contenders([c for c in history.scored() if c.epochs == history.rungs[-1]])
+        lead = self._lead(mean + tuning.promotion_optimism * deviation, genomes, finished)
+        merit = np.where(lead > 0, lead - self._price(genomes), -np.inf)
+        return paused[int(np.argmax(merit))] if lead.max() > 0 else None

@@ -1,0 +1,1 @@
+"""The training loop, and what it needs: losses, optimizers, metrics and checkpoints."""

@@ -1,0 +1,70 @@
+"""Choose the device and the number format."""
+
+import ctypes
+import gc
+import platform
+from typing import Any
+
+import torch
+
+from landrace.core.recipe import Precision
+
+
+def best_device(gpu: bool = True) -> torch.device:
+    if gpu and torch.cuda.is_available():
+        return torch.device("cuda", torch.cuda.current_device())
+    if gpu and torch.backends.mps.is_available():
+        return torch.device("mps")
+    return torch.device("cpu")
+
+
+def compute_type(precision: Precision, device: torch.device) -> torch.dtype:
+    """`auto` is the fastest format that the hardware computes natively."""
+    if precision != "auto":
+        chosen: torch.dtype = getattr(torch, precision)
+        return chosen
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if native else torch.float16
+    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> Any:
+    # CUDA graphs cannot hold autocast's cache of converted weights.
+    mixed = dtype != torch.float32
+    return torch.autocast(device.type, dtype if mixed else None, mixed, cache_enabled=False)
+
+
+def exact_arithmetic() -> Any:
+    """Without TF32, which would give other answers on a GPU than on a CPU."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
+        isinstance(error, RuntimeError) and ("out of memory" in text or "allocate memory" in text)
+    )
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from giving every large tensor back to the kernel, to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, megabytes in ((trim_threshold, 1024), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
+
+
+def release_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_initialized():
+        torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type != "cpu":
+        torch.accelerator.synchronize()

@@ -1,0 +1,39 @@
+"""Grad-CAM: where in an image a classifier found its answer."""
+
+import base64
+import io
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from landrace.data.augment import to_float
+from landrace.models.build import Classifier
+
+_SIDE = 160
+
+
+def grad_cam(net: Classifier, pixels: Tensor, label: int) -> Tensor | None:
+    """A map from 0 to 1 for one uint8 image, or None if the network has no feature map."""
+    with torch.no_grad():
+        features = net.eval().features(to_float(pixels[None]))
+    if features.ndim != 4 or features.shape[2] != features.shape[3]:
+        return None
+    with torch.enable_grad():
+        score = net.net.forward_head(features.requires_grad_())[0, label]
+        (gradient,) = torch.autograd.grad(score, features)
+    heat = (gradient.mean((2, 3), keepdim=True) * features.detach()).sum(1)[0].relu()
+    return (heat / heat.max().clamp(min=1e-12)).cpu()
+
+
+def picture(pixels: Tensor, heat: Tensor | None) -> str:
+    """A base64 JPEG of the image, beside a copy that is dimmed where the map is cold."""
+    plain = Image.fromarray(pixels.cpu().numpy()).resize((_SIDE, _SIDE))
+    panels = [np.asarray(plain)]
+    if heat is not None:
+        weight = np.asarray(Image.fromarray(heat.numpy()).resize(plain.size)).clip(0, 1)[..., None]
+        panels.append((panels[0] * (0.15 + 0.85 * weight)).astype(np.uint8))
+    file = io.BytesIO()
+    Image.fromarray(np.hstack(panels)).save(file, "JPEG", quality=85)
+    return base64.b64encode(file.getvalue()).decode()

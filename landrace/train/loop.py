@@ -1,0 +1,137 @@
+"""Train one recipe, an epoch at a time."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, distributed
+
+from landrace.core.recipe import Recipe
+from landrace.core.seeds import derive_seed
+from landrace.data.augment import draw, to_float
+from landrace.models.build import Classifier, build
+from landrace.train.device import autocast, exact_arithmetic
+from landrace.train.feed import Feed
+from landrace.train.losses import class_weights, epoch_batches
+from landrace.train.metrics import fit_temperature, validation_scores
+from landrace.train.optimizers import scheduled_rate, set_rate
+from landrace.train.step import Step
+
+
+class DivergedError(Exception):
+    """The loss is no longer a number."""
+
+
+def _no_beat() -> None:
+    return None
+
+
+@torch.no_grad()
+def logits_of(
+    net: Classifier,
+    feed: Feed,
+    batch_size: int,
+    dtype: torch.dtype = torch.float32,
+    beat: Callable[[], None] = _no_beat,
+) -> NDArray[np.float32]:
+    net.eval()
+    parts = []
+    with exact_arithmetic(), autocast(feed.device, dtype):
+        for pixels in feed.batches(torch.arange(len(feed)).split(batch_size)):
+            parts.append(net(to_float(pixels)).float())
+            beat()
+    return torch.cat(parts).cpu().numpy()
+
+
+class Trainer:
+    """Every random draw follows from the seed and the epoch, so a pause changes nothing."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        classes: int,
+        train: Feed,
+        validation: Feed,
+        weights: Path | None,
+        micro_batches: int = 1,
+        beat: Callable[[], None] = _no_beat,
+    ) -> None:
+        self.recipe, self.train, self.validation, self.beat = recipe, train, validation, beat
+        torch.manual_seed(derive_seed(recipe.seed, "network"))
+        self.net = build(recipe, classes, weights).channels_last(train.device)
+        balance = class_weights(recipe, train.labels, classes)
+        self.step = Step(recipe, self.net, balance, micro_batches)
+        self.history: list[dict[str, float]] = []
+
+    def run_epoch(self) -> dict[str, float]:
+        started = perf_counter()
+        loss = self.train_epoch(len(self.history))
+        per_pass = max(2, self.recipe.batch_size // self.step.micro_batches)
+        batch_size = per_pass * (4 if self.train.device.type == "cuda" else 1)
+        logits = logits_of(self.net, self.validation, batch_size, self.step.dtype, self.beat)
+        if not (math.isfinite(loss) and np.isfinite(logits).all()):
+            raise DivergedError(f"the loss became NaN or infinite in epoch {len(self.history) + 1}")
+        labels = self.validation.labels.numpy()
+        scores = validation_scores(labels, logits) | {
+            "temperature": fit_temperature(labels, logits)
+        }
+        self.history.append({"train_loss": loss, **scores, "seconds": perf_counter() - started})
+        return self.history[-1]
+
+    def train_epoch(self, epoch: int) -> float:
+        """One pass over the training split. Returns the mean loss."""
+        recipe, step, device = self.recipe, self.step, self.train.device
+        generator = torch.Generator().manual_seed(derive_seed(recipe.seed, "order", epoch))
+        order = epoch_batches(recipe, self.train.labels, generator)
+        draws = draw(order.numel(), recipe.augmentation, generator).view(*order.shape, -1)
+        rank = distributed.get_rank() if step.workers > 1 else 0
+        order, draws = (tensor.tensor_split(step.workers, 1)[rank] for tensor in (order, draws))
+        labels, draws = self.train.labels[order].to(device), draws.contiguous().to(device)
+
+        torch.manual_seed(derive_seed(recipe.seed, "noise", epoch, rank))
+        self.net.train()
+        step.loss_sum.zero_()
+        for number, pixels in enumerate(self.train.batches(order)):
+            set_rate(
+                step.optimizer, scheduled_rate(recipe, epoch * len(order) + number, len(order))
+            )
+            step(pixels, labels[number], draws[number])
+            self.beat()
+        if step.workers > 1:
+            for statistic in (step.loss_sum, *self.net.buffers()):
+                if statistic.is_floating_point():
+                    distributed.all_reduce(statistic)
+                    statistic /= step.workers
+        return step.loss_sum.item() / len(order)
+
+    def state(self) -> dict[str, Tensor]:
+        """A copy of the weights and, until the last epoch, of the optimizer's moments."""
+        tensors = {f"model/{name}": value for name, value in self.net.state_dict().items()}
+        if len(self.history) < self.recipe.epochs:
+            for number, moments in self.step.optimizer.state_dict()["state"].items():
+                tensors |= {f"optimizer/{number}/{name}": v for name, v in moments.items()}
+        return {
+            name: value.detach().clone(memory_format=torch.contiguous_format)
+            for name, value in tensors.items()
+        }
+
+    def restore(self, tensors: dict[str, Tensor], history: list[dict[str, float]]) -> None:
+        self.net.load_state_dict(model_weights(tensors))
+        optimizer = self.step.optimizer
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        for name, value in tensors.items():
+            if name.startswith("optimizer/"):
+                _, number, moment = name.split("/")
+                parameter = parameters[int(number)]
+                # Fused kernels walk raw memory, so a moment needs its parameter's layout.
+                like = parameter if value.ndim else parameter.new_empty((), dtype=value.dtype)
+                optimizer.state[parameter][moment] = torch.empty_like(like).copy_(value)
+        self.history = history
+
+
+def model_weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name[6:]: value for name, value in tensors.items() if name.startswith("model/")}
