@@ -74,7 +74,8 @@ class Terminal(Observer):
         state, line = self._session.state, None
         if event["kind"] == "finalists":
             repeats = sum(len(names) * event["seeds"][f] for f, names in event["finalists"].items())
-            line = f"Finals: {count(repeats, 'repeat')} with new seeds, and then the test set."
+            seeds = f"{count(repeats, 'repeat')} with new seeds, and then " if repeats else ""
+            line = f"Finals: {seeds}the test set."
         elif event["kind"] == "result" and event["failure"]:
             line = f"{event['id']} failed: {event['failure']}"
         elif (

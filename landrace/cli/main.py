@@ -43,8 +43,9 @@ def _options(
 
 
 def main() -> None:
-    # `ray job stop` and batch systems send this; it should end a run as cleanly as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # `ray job stop` and batch systems send SIGTERM, which should end a run as cleanly as Ctrl-C.
+    for sign in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(sign, signal.default_int_handler)
     try:
         app(prog_name="landrace")
     except (LandraceError, OSError) as error:

@@ -35,7 +35,7 @@ genes:
   # image_size: {min: 64, max: 512}
   # batch_size: {min: 8, max: 256}
   # optimizer: [adamw, adam, sgd, rmsprop]
-  # learning_rate: {min: 5e-5, max: 1e-2}     # if set, also SGD's, unless the next line is
+  # learning_rate: {min: 5e-5, max: 2e-2}     # if set, also SGD's, unless the next line is
   # sgd_learning_rate: {min: 1e-3, max: 0.3}
   # weight_decay: {min: 0, max: 0.05}
   # loss: [cross_entropy, focal]

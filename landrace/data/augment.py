@@ -23,14 +23,15 @@ def _matrices(*rows: list[Tensor]) -> Tensor:
 def draw(count: int, strength: float, generator: torch.Generator) -> Tensor:
     """One row for each image: a 2x3 warp, a 3x3 colour mix and a noise level."""
     draws = torch.rand(13, count, generator=generator) * 2 - 1
-    flip_x, flip_y = draws[:2].sign()
-    turn, zoom, stretch, shear, x, y, saturation, hue, brightness, noise, _ = draws[2:] * strength
+    flip_x, flip_y, coin = draws[:3].sign()
+    # Warping blurs, and validation images are sharp, so half the images are only flipped.
+    bend = strength * (coin > 0)
+    turn, zoom, stretch, shear, x, y = draws[3:9] * bend
+    saturation, hue, brightness, noise = draws[9:] * strength
     one, zero = torch.ones(count), torch.zeros(count)
 
     # The warp maps output to input, so a scale under one crops and a scale over one pads.
-    scale = (
-        1 + zoom * (MAX_ZOOM_IN + MAX_ZOOM_OUT) / 2 - strength * (MAX_ZOOM_IN - MAX_ZOOM_OUT) / 2
-    )
+    scale = 1 + (zoom + bend) * MAX_ZOOM_OUT / 2 + (zoom - bend) * MAX_ZOOM_IN / 2
     aspect = (stretch * MAX_STRETCH).exp()
     cos, sin = (turn * MAX_ROTATION).cos(), (turn * MAX_ROTATION).sin()
     linear = _matrices([cos, -sin], [sin, cos]) @ _matrices(

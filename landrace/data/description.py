@@ -10,7 +10,7 @@ from landrace.core.errors import InputError, check_format, suggest
 from landrace.core.recipe import DataOptions
 from landrace.core.store import is_remote
 from landrace.core.yamlfile import read_yaml
-from landrace.data.listing import SPLITS, Listing, clean, split_named
+from landrace.data.listing import SPLITS, TRAIN, Entry, Listing, clean, split_named
 
 DESCRIPTION_FORMAT = 1
 _CLASS_KEYS = {"rename", "merge", "drop"}
@@ -60,7 +60,7 @@ def read_description(
     sources = content.get("sources")
     if not sources:
         raise InputError(f"{path} needs `sources:`, a list of folders, tables or archives.")
-    merged = Listing()
+    merged, given_splits = Listing(), list[Entry]()
     for number, item in enumerate(sources if isinstance(sources, list) else [sources]):
         source = item if isinstance(item, dict) else {"path": item}
         known = {"path", "split", "group_by_subfolder", *_CLASS_KEYS, *_ABOUT_KEYS, *_OPTION_KEYS}
@@ -84,15 +84,16 @@ def read_description(
         _relabel(path, source, listing)
         beside = local.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")
         prefix = os.path.dirname(given) if beside else given
+        has_splits = split or any(entry.split != TRAIN for entry in listing.entries)
         for entry in listing.entries:
             entry.path = f"{prefix.rstrip('/')}/{entry.path}" if prefix else entry.path
             entry.group = entry.group and f"{number}:{entry.group}"
-            if split:
-                entry.split, entry.may_move_to = split_named(split), ()
+            entry.split = split_named(split) if split else entry.split
+        given_splits += listing.entries if has_splits else []
         merged.extend(listing)
     _relabel(path, content, merged)
-    present = {entry.split for entry in merged.entries if not entry.may_move_to}
-    if not any(entry.may_move_to for entry in merged.entries):
-        for entry in merged.entries:
-            entry.may_move_to = tuple(split for split in SPLITS[1:] if split not in present)
+    # A source without splits is divided. One with splits gives only what no source supplies.
+    supplied = {entry.split for entry in given_splits}
+    for entry in given_splits:
+        entry.may_move_to = tuple(split for split in SPLITS[1:] if split not in supplied)
     return merged

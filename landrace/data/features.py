@@ -11,7 +11,7 @@ from PIL import Image
 THUMBNAIL = 64
 FEATURES = 150
 # SIFT runs on the image scaled to this area, so its time does not depend on the camera.
-SIFT_SIDE = 144
+SIFT_SIDE = 128
 
 RECORD = np.dtype(
     [

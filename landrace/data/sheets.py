@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import zipfile
 from collections import Counter
 from dataclasses import dataclass
@@ -115,7 +116,9 @@ def read_sheet(path: Path) -> Sheet:
     rows, at = sheets[titles[0]], headed[titles[0]]
     header, body = rows[at][1], []
     for line, cells in rows[at + 1 :]:
-        if any(cells[len(header) :]) or any("\n" in c and is_image_name(c) for c in cells):
+        # An open quotation mark swallows the rows below it.
+        swallowed = (part for cell in cells if "\n" in cell for part in re.split("[\n\t,;|]", cell))
+        if any(cells[len(header) :]) or any(map(is_image_name, swallowed)):
             raise InputError(
                 f"{path}, line {line}: its cells do not fit the header's {len(header)} columns. "
                 "Put quotation marks around any text that holds the separator, and close them."

@@ -120,6 +120,8 @@ def read_table(
                 f"{path}, line {line}: {header[splits]} is {cells[splits]}, not train, validation "
                 "or test. Correct it, or ignore the column with --set split_column=none."
             )
+        if "\n" in given:
+            raise InputError(f"{path}, line {line}: a label spans lines. Is a quotation mark open?")
         if cells[image] and given:
             rows.append((cells[image], names.get(given, given), own))
             groups.append(None if group is None else cells[group].casefold() or None)

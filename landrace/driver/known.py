@@ -1,6 +1,6 @@
 """The recipes that a search starts from. Each is fitted to the budget by its image size."""
 
-from landrace.core.presets import PAPERS, PRESETS, baseline
+from landrace.core.presets import PRESETS, baseline
 from landrace.core.recipe import Recipe
 from landrace.core.specs import PddNetSpec, ResNetSpec
 from landrace.search.genome import encode
@@ -23,24 +23,25 @@ def _tuned(network: ResNetSpec | PddNetSpec, frozen: int, rate: float) -> Recipe
     )
 
 
-# Each family's, from the largest to the smallest.
+# Each family's, from the largest to the smallest. timm's ResNet weights are large in norm, and
+# take higher rates than VGG's.
 KNOWN = {
     "resnet": [
-        encode(PAPERS["resnet197"]) | {"optimizer": "adamw", "learning_rate": 5e-4},
+        _resnet("bottleneck", (3, 12, 47, 3), 0, 5e-4),
         _resnet("bottleneck", (3, 4, 6, 3), 0, 1e-3),
-        _resnet("bottleneck", (3, 4, 6, 3), 2, 1e-3),
-        _resnet("basic", (2, 2, 2, 2), 0, 1.5e-3),
-        _resnet("bottleneck", (3, 4, 2, 1), 3, 1.5e-3),
-        _resnet("basic", (2, 2, 2, 1), 2, 2e-3),
-        _resnet("basic", (2, 2, 1, 1), 2, 2e-3),
-        _resnet("basic", (1, 1, 1, 1), 2, 2e-3),
+        _resnet("bottleneck", (3, 4, 6, 3), 2, 2e-3),
+        _resnet("basic", (2, 2, 2, 2), 0, 3e-3),
+        _resnet("bottleneck", (3, 4, 2, 1), 3, 3e-3),
+        _resnet("basic", (2, 2, 2, 1), 2, 5e-3),
+        _resnet("basic", (2, 2, 1, 1), 2, 5e-3),
+        _resnet("basic", (1, 1, 1, 1), 2, 5e-3),
     ],
     "pddnet": [
-        encode(PAPERS["pddnet"]) | {"optimizer": "adamw", "learning_rate": 1e-4},
-        _pddnet((2, 2, 3, 3, 1), 1.0, 2, 5e-4),
-        _pddnet((1, 2, 2, 1, 1), 0.5, 2, 2e-3),
-        _pddnet((1, 1, 2, 1, 1), 0.5, 0, 2e-3),
-        _pddnet((1, 1, 2, 1, 1), 0.25, 0, 4e-3),
+        _pddnet((2, 2, 3, 3, 3), 1.0, 0, 1e-4),
+        _pddnet((2, 2, 3, 3, 1), 1.0, 2, 3e-4),
+        _pddnet((1, 2, 2, 1, 1), 0.5, 2, 1e-3),
+        _pddnet((1, 2, 2, 1, 1), 0.25, 0, 2e-3),
+        _pddnet((1, 1, 2, 1, 1), 0.25, 1, 2e-3),
         _pddnet((1, 1, 1, 1, 1), 0.125, 0, 4e-3),
     ],
 }

@@ -103,6 +103,9 @@ class Planner:
     def _variants(self, genome: Genome) -> Iterator[Genome]:
         """The genome at each image size from the papers' down, then narrower and narrower."""
         gene = "resnet_width" if genome["family"] == "resnet" else "width"
+        if genome not in self.inherited:
+            # A few epochs over a small dataset need small batches to take enough steps.
+            genome = genome | {"batch_size": min(max(self.problem.counts[0] // 64, 16), 128)}
         top = max(self._paper_size, genome["image_size"] if genome in self.inherited else 0)
         for width in [genome.get(gene, 1.0), *(w for w in WIDTHS[::-1] if w < genome.get(gene, 0))]:
             for size in (size for size in reversed(self._sizes) if size <= top):

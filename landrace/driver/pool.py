@@ -133,9 +133,9 @@ class LocalPool(Pool):
         self.workers = operation.workers or min(fitting, most_jobs)
         self.threads = operation.threads or max(1, usable // self.workers)
         self.bundle = {"CPU": self.threads}
-        self._cuda = self._gpus if cuda else 0
-        if self._cuda:
-            self.bundle["GPU"] = gpu_share(self.workers, self._cuda)
+        self.cuda_devices = self._gpus if cuda else 0
+        if self.cuda_devices:
+            self.bundle["GPU"] = gpu_share(self.workers, self.cuda_devices)
 
     def open(self, shop: Workshop) -> None:
         _keep_ray_on_loopback()
@@ -152,7 +152,7 @@ class LocalPool(Pool):
             ray.init(
                 address="local",
                 num_cpus=self.workers * self.threads,
-                num_gpus=self._cuda,
+                num_gpus=self.cuda_devices,
                 include_dashboard=False,
                 object_store_memory=200_000_000,
                 _temp_dir=self.scratch,

@@ -29,6 +29,8 @@ _TUNE_SETTINGS = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "5",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    # The newer output prints a banner even when it is told to be silent.
+    "RAY_AIR_NEW_OUTPUT": "0",
 }
 
 
@@ -38,6 +40,7 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any], shop: Workshop, perform: Perform) -> None:  # type: ignore[override]
         self._orders: queue.Queue[tuple[Order, Pulse]] = queue.Queue()
         self._outcomes: queue.Queue[Outcome | Exception] = queue.Queue()
+        self._error: Exception | None = None
         threading.Thread(target=self._work, args=(shop, perform), daemon=True).start()
         self.reset_config(config)
 
@@ -55,6 +58,9 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        if self._error:
+            # Raising makes Tune replace this actor, whose CUDA state may now be broken.
+            raise self._error
         try:
             outcome = self._outcomes.get(timeout=_REPORT_SECONDS)
         except queue.Empty:
@@ -63,15 +69,10 @@ class Worker(tune.Trainable):
             fresh, self._reported = len(pulse.history) > self._reported, len(pulse.history)
             return {"beats": pulse.beats, "news": cloudpickle.dumps(pulse.history if fresh else [])}
         if isinstance(outcome, Exception):
-            # Raising makes Tune replace this actor, whose CUDA state may now be broken.
-            place = traceback.extract_tb(outcome.__traceback__)[-1]
+            self._error, place = outcome, traceback.extract_tb(outcome.__traceback__)[-1]
             where = f"{os.path.basename(place.filename)}, line {place.lineno}"
-            raise JobError(f"{type(outcome).__name__}: {str(outcome)[:500]} ({where})")
+            return {"failure": f"{type(outcome).__name__}: {str(outcome)[:500]} ({where})"}
         return {"done": True, "outcome": cloudpickle.dumps(outcome)}
-
-
-class JobError(Exception):
-    """The job's own code raised, as opposed to its worker dying."""
 
 
 @dataclass
@@ -79,7 +80,7 @@ class _Flight:
     order: Order
     beats: int = -1
     heard: float | None = None
-    hung: bool = False
+    failure: str | None = None
 
 
 class Dispatcher(Searcher):
@@ -120,6 +121,9 @@ class Dispatcher(Searcher):
             self.schedule.finish(self._land(trial).order, cloudpickle.loads(result["outcome"]))
             return
         flight = self._flights[trial.trial_id]
+        if "failure" in result:
+            flight.failure = result["failure"]
+            return
         if result["beats"] != flight.beats:
             flight.beats, flight.heard = result["beats"], time.monotonic()
         if history := cloudpickle.loads(result["news"]):
@@ -127,14 +131,12 @@ class Dispatcher(Searcher):
 
     def settle_error(self, trial: Any) -> None:
         flight, error = self._land(trial), trial.get_error()
-        order, cause = flight.order, getattr(error, "cause", None)
+        order = flight.order
         job = (order.kind, order.id, order.stop)
         self._deaths[job] += 1
         no_memory = "out of memory" in str(error).lower() or "low on memory" in str(error)
-        if flight.hung:
-            failure = f"hung: no progress for {self.hang_seconds:g} seconds"
-        elif isinstance(cause, JobError):
-            failure = str(cause)
+        if flight.failure:
+            failure = flight.failure
         elif self._deaths[job] >= MAX_DEATHS:
             failure = (
                 f"{'out of memory' if no_memory else 'crashed'}: {MAX_DEATHS} workers died on it"
@@ -147,8 +149,8 @@ class Dispatcher(Searcher):
     def end_hung_jobs(self, trials: list[Any]) -> None:
         now = time.monotonic()
         for trial_id, flight in self._flights.items():
-            if flight.heard and now - flight.heard > self.hang_seconds and not flight.hung:
-                flight.hung = True
+            if flight.heard and now - flight.heard > self.hang_seconds and not flight.failure:
+                flight.failure = f"hung: no progress for {self.hang_seconds:g} seconds"
                 trial = next(trial for trial in reversed(trials) if trial.trial_id == trial_id)
                 ray.kill(trial.temporary_state.ray_actor)
 

@@ -17,10 +17,8 @@ class Served:
         """Takes the contents of image files, as bytes or base64. It never opens a path."""
         images = pandas.DataFrame(model_input).iloc[:, 0]
         files = (io.BytesIO(base64.b64decode(i) if isinstance(i, str) else i) for i in images)
-        answers = map(self.model.answer, self.model.read(files))
-        return pandas.DataFrame(answers, columns=["label", "confidence", "error"]).fillna(
-            {"error": ""}
-        )
+        answers = [{"error": ""} | self.model.answer(found) for found in self.model.read(files)]
+        return pandas.DataFrame(answers, columns=["label", "confidence", "error"])
 
 
 def _load_pyfunc(folder: str) -> Served:

@@ -4,6 +4,7 @@ import os
 import socket
 import sqlite3
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import closing, suppress
 
@@ -55,6 +56,7 @@ def serve(state: RunState, port: int | None, announce: Callable[[str], None]) ->
                 MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
                 MLFLOW_LOGGING_LEVEL="ERROR",
             )
+            warnings.filterwarnings("ignore", module="mlflow")
             import uvicorn
             from mlflow.server.fastapi_app import app
 

@@ -7,12 +7,10 @@ from random import Random
 import numpy as np
 
 from landrace.search.breeding import Individual, breed, select
-from landrace.search.history import Candidate, History, Proposal
+from landrace.search.history import Candidate, History, Proposal, contenders
 from landrace.search.space import Genome
 from landrace.search.strategy import Admits, Strategy
 from landrace.search.surrogate import Array, Surrogate
-
-_MAX_CONSIDERED = 200
 
 
 @dataclass(frozen=True)
@@ -45,13 +43,6 @@ class Evolution(Strategy):
         founders = max(3, history.known or min(self.tuning.founders, affordable))
         return len(history.candidates) < founders or len(history.scored()) < founders // 2
 
-    def _contenders(self, candidates: list[Candidate]) -> list[Candidate]:
-        """The best few at each rung, which bounds the work of a decision."""
-        by_rung: dict[int, list[Candidate]] = {}
-        for candidate in sorted(candidates, key=lambda c: -c.score):
-            by_rung.setdefault(candidate.epochs, []).append(candidate)
-        return [c for group in by_rung.values() for c in group[: _MAX_CONSIDERED // len(by_rung)]]
-
     def _sizes(self, genomes: list[Genome]) -> Array:
         minimize = self.history.minimize
         return np.array([minimize(genome) if minimize else 0.0 for genome in genomes])
@@ -67,18 +58,32 @@ class Evolution(Strategy):
 
     def _price(self, genomes: list[Genome]) -> Array:
         cost = self.history.cost
-        return self.tuning.cost_weight * np.log([cost(g) if cost else 1.0 for g in genomes])
+        if cost is None:
+            return np.zeros(len(genomes))
+        # Below half the leader's cost a genome is cheap enough, or trifles would crowd all out.
+        floor = cost(max(self.history.scored(), key=lambda c: c.standing).genes) / 2
+        prices: Array = np.log([max(cost(genome), floor) for genome in genomes])
+        return self.tuning.cost_weight * prices
+
+    def _parents(self, pool: list[Candidate]) -> list[Individual]:
+        """The best predicted, and the best of each branch of the space that they leave out."""
+        means = self.surrogate.predict(self.surrogate.encode_candidates(pool))[0]
+        sizes = self._sizes([candidate.genes for candidate in pool])
+        population = [Individual(*each) for each in zip(pool, means, sizes, strict=True)]
+        pareto, branch = self.history.minimize is not None, self.history.space.main_branch
+        parents = select(population, self.tuning.parents * (1 + pareto), pareto)
+        for individual in select(population, len(population), pareto=False) if branch else ():
+            own = individual.candidate.genes.get(branch)
+            if all(parent.candidate.genes.get(branch) != own for parent in parents):
+                parents.append(individual)
+        return parents
 
     def proposals(self, admits: Admits, rng: Random) -> Iterator[Proposal]:
         if self._founding():
             return
         history, tuning = self.history, self.tuning
-        pool = self._contenders(history.scored())
-        means = self.surrogate.predict(self.surrogate.encode_candidates(pool))[0]
-        sizes = self._sizes([candidate.genes for candidate in pool])
-        population = [Individual(*each) for each in zip(pool, means, sizes, strict=True)]
-        parents = select(population, tuning.parents, pareto=history.minimize is not None)
-        offspring = breed(history.space, parents, tuning.offspring, tuning.steps, rng)
+        pool = contenders(history.scored())
+        offspring = breed(history.space, self._parents(pool), tuning.offspring, tuning.steps, rng)
         offspring = [child for child in offspring if admits(child.genes)]
         if offspring:
             genomes = [child.genes for child in offspring]
@@ -91,10 +96,9 @@ class Evolution(Strategy):
         breeding_turn = history.jobs % (tuning.children + tuning.promotions) < tuning.children
         if not paused or breeding_turn or self._founding():
             return None
-        paused = self._contenders(paused)
         genomes = [candidate.genes for candidate in paused]
         mean, deviation = self.surrogate.predict(self.surrogate.encode_candidates(paused))
-        finished = self._contenders([c for c in history.scored() if c.epochs == history.rungs[-1]])
+        finished = contenders([c for c in history.scored() if c.epochs == history.rungs[-1]])
         lead = self._lead(mean + tuning.promotion_optimism * deviation, genomes, finished)
         merit = np.where(lead > 0, lead - self._price(genomes), -np.inf)
         return paused[int(np.argmax(merit))] if lead.max() > 0 else None

@@ -30,7 +30,7 @@ GENES: dict[str, Gene] = {
     "image_size": Choice(*IMAGE_SIZES, ordered=True),
     "batch_size": Choice(8, 16, 32, 64, 128, 256, ordered=True),
     "optimizer": Choice("adamw", "adam", "sgd", "rmsprop"),
-    "learning_rate": Float(5e-5, 1e-2, log=True, when={"optimizer": ("adamw", "adam", "rmsprop")}),
+    "learning_rate": Float(5e-5, 2e-2, log=True, when={"optimizer": ("adamw", "adam", "rmsprop")}),
     "sgd_learning_rate": Float(1e-3, 0.3, log=True, when={"optimizer": "sgd"}),
     "weight_decay": Choice(0.0, 1e-5, 1e-4, 5e-4, 5e-3, 5e-2, ordered=True),
     "loss": Choice("cross_entropy", "focal"),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from landrace.search.space import Genome, Space
 
 RUNG_FACTOR = 3
+_MAX_CONTENDERS = 200
 
 
 def default_rungs(max_epochs: int) -> tuple[int, ...]:
@@ -68,6 +69,14 @@ class History:
 
     def next_rung(self, candidate: Candidate) -> int:
         return next(rung for rung in self.rungs if rung > candidate.epochs)
+
+
+def contenders(candidates: list[Candidate]) -> list[Candidate]:
+    """The best few at each rung, which bounds the work of a decision."""
+    by_rung: dict[int, list[Candidate]] = {}
+    for candidate in sorted(candidates, key=lambda c: -c.score):
+        by_rung.setdefault(candidate.epochs, []).append(candidate)
+    return [c for group in by_rung.values() for c in group[: _MAX_CONTENDERS // len(by_rung)]]
 
 
 def pareto_front(points: list[tuple[float, float]]) -> list[int]:

@@ -1,8 +1,10 @@
 """Genes, and the space of genomes that they span."""
 
 import math
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from random import Random
 from typing import Any
 
@@ -130,6 +132,12 @@ class Space:
                 (other, wanted if isinstance(wanted, list | tuple) else [wanted])
                 for other, wanted in gene.when.items()
             ]
+
+    @cached_property
+    def main_branch(self) -> str:
+        """The gene that most others depend on, such as a network's family; or nothing."""
+        uses = Counter(other for gene in self.genes.values() for other in gene.when)
+        return max(uses, key=uses.__getitem__, default="")
 
     def is_active(self, name: str, genome: Genome) -> bool:
         for other, wanted in self._conditions[name]:

@@ -9,7 +9,14 @@ from random import Random
 
 from landrace.core.errors import InputError, suggest
 from landrace.core.seeds import derive_seed
-from landrace.search.history import Candidate, History, Proposal, default_rungs, pareto_front
+from landrace.search.history import (
+    Candidate,
+    History,
+    Proposal,
+    contenders,
+    default_rungs,
+    pareto_front,
+)
 from landrace.search.space import Gene, Genome, Space, genome_key
 from landrace.search.strategy import Strategy
 
@@ -169,12 +176,11 @@ class Study:
     def _paused(self, affordable: Callable[[Genome, int], bool] | None) -> list[Candidate]:
         history = self._history
         left = history.budget_epochs - self.spent_epochs
+        waiting = [c for c in history.scored() if not c.running_to and c.epochs < self.max_epochs]
         return [
             c
-            for c in history.scored()
-            if c.running_to is None
-            and c.epochs < self.max_epochs
-            and history.next_rung(c) - c.epochs <= left
+            for c in contenders(waiting)
+            if history.next_rung(c) - c.epochs <= left
             and (affordable is None or affordable(c.genes, c.epochs))
         ]
 

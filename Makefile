@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DATA ?= runs/synthetic-leaves
+empty :=
+DEMO := runs/demo-$(notdir $(abspath $(subst $(empty) $(empty),-,$(DATA))))
+BUDGET ?= 3m
+
+.PHONY: install demo test test-cluster lint
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+ifeq ($(origin DATA),file)
+	$(BIN)/python -m landrace.data.synthetic $(DATA)
+endif
+	PATH="$(CURDIR)/$(BIN):$$PATH" landrace search "$(DATA)" --out "$(DEMO)" --budget $(BUDGET)
+	@echo "First put landrace on your PATH: . $(BIN)/activate"
+
+test: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest
+
+test-cluster: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -m cluster
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,98 @@
+"""The stock loop: torchvision's ResNet, ImageFolder, transforms and a DataLoader."""
+
+import math
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+from torchvision import datasets, models
+from torchvision.transforms import InterpolationMode, v2
+
+from landrace.core.recipe import Recipe
+from landrace.core.specs import ResNetSpec
+from landrace.data import augment
+from landrace.models.build import IMAGENET_MEAN, IMAGENET_STD, build
+from landrace.train.optimizers import scheduled_rate
+
+
+def transforms(size: int, strength: float) -> v2.Compose:
+    """landrace's augmentations, one image at a time."""
+    warp = v2.RandomAffine(
+        math.degrees(augment.MAX_ROTATION) * strength,
+        [augment.MAX_SHIFT * strength / 2] * 2,
+        [1 / (1 + augment.MAX_ZOOM_OUT * strength), 1 / (1 - augment.MAX_ZOOM_IN * strength)],
+        math.degrees(augment.MAX_SHEAR) * strength,
+        InterpolationMode.BILINEAR,
+    )
+    colour = v2.ColorJitter(
+        augment.MAX_BRIGHTNESS * strength,
+        saturation=augment.MAX_SATURATION * strength,
+        hue=augment.MAX_HUE / math.tau * strength,
+    )
+    changes = [v2.RandomHorizontalFlip(), v2.RandomVerticalFlip(), v2.RandomApply([warp]), colour]
+    noise = v2.RandomApply([v2.GaussianNoise(sigma=augment.MAX_NOISE * strength / 2)])
+    to_float = [v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+    steps = [*changes, *to_float, noise] if strength else to_float
+    return v2.Compose([v2.Resize((size, size)), *steps, v2.Normalize(IMAGENET_MEAN, IMAGENET_STD)])
+
+
+def network(recipe: Recipe, classes: int, weights: Path) -> nn.Module:
+    spec = recipe.network
+    if not isinstance(spec, ResNetSpec):
+        # torchvision has no PDD-Net, so ours is trained in the stock way.
+        net = build(recipe, classes, weights)
+        net.mean.zero_(), net.std.fill_(1)
+        return net
+    block = models.resnet.BasicBlock if spec.block == "basic" else models.resnet.Bottleneck
+    net = models.ResNet(block, list(spec.depths), classes, zero_init_residual=True)
+    net.load_state_dict(
+        {k: v for k, v in load_file(weights).items() if "fc." not in k}, strict=False
+    )
+    return net
+
+
+class StockLoop:
+    def __init__(
+        self, recipe: Recipe, data: Path, weights: Path, device: torch.device, workers: int
+    ):
+        self.recipe, self.device, self.steps = recipe, device, 0
+        torch.manual_seed(recipe.seed)
+        self.train, self.validation = (
+            torch.utils.data.DataLoader(
+                datasets.ImageFolder(
+                    data / split, transforms(recipe.image_size, recipe.augmentation * on)
+                ),
+                recipe.batch_size,
+                shuffle=on,
+                drop_last=on,
+                num_workers=workers,
+                persistent_workers=workers > 0,
+                pin_memory=device.type == "cuda",
+            )
+            for split, on in (("train", True), ("validation", False))
+        )
+        self.net = network(recipe, len(self.train.dataset.classes), weights).to(device)
+        self.optimizer = torch.optim.AdamW(self.net.parameters(), weight_decay=recipe.weight_decay)
+
+    def _logits(self, images):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
+            return self.net(images.to(self.device, non_blocking=True))
+
+    def run_epoch(self) -> dict:
+        self.net.train()
+        for images, labels in self.train:
+            self.optimizer.param_groups[0]["lr"] = scheduled_rate(
+                self.recipe, self.steps, len(self.train)
+            )
+            self.optimizer.zero_grad()
+            labels = labels.to(self.device, non_blocking=True)
+            nn.functional.cross_entropy(self._logits(images).float(), labels).backward()
+            self.optimizer.step()
+            self.steps += 1
+        self.net.eval()
+        with torch.no_grad():
+            right = [
+                self._logits(images).argmax(1).cpu() == labels for images, labels in self.validation
+            ]
+        return {"val_accuracy": torch.cat(right).float().mean().item()}
