@@ -14,6 +14,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
+	$(BIN)/python -m landrace.models.weights
 ifeq ($(origin DATA),file)
 	$(BIN)/python -m landrace.data.synthetic $(DATA)
 endif

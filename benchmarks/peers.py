@@ -12,14 +12,14 @@ from landrace.search.space import Choice, Int, Space
 from landrace.search.study import Study
 
 
-def run_study(task, seed, strategy="evolution"):
+def run_study(task, seed, **options):
     study = Study(
         task.space,
         max_epochs=task.max_epochs,
         budget_epochs=task.budget,
-        strategy=strategy,
         seed=seed,
         feasible=task.feasible,
+        **options,
     )
     while job := study.ask():
         study.tell(job, task.train(job.genes, job.stop_epoch)[job.start_epoch :])

@@ -110,7 +110,7 @@ def test_interrupts_and_other_test_images_change_nothing(searched, leaves, tmp_p
             lambda family=family: (
                 not any(p.is_running() and p.status() != "zombie" for p in family)
             ),
-            90,
+            20,
         )
         assert cli_json("status", run)["state"] == "interrupted"
     status = cli_json(*command[len(LANDRACE) :])

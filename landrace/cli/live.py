@@ -46,8 +46,10 @@ class Terminal(Observer):
             self._live.start()
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
         self._live.stop()
+        if kind is KeyboardInterrupt and self._session:
+            self.say("Interrupted. The same command carries on from here.")
 
     def say(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)

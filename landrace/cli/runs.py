@@ -111,7 +111,7 @@ def ui(
 
     def announce(link: str) -> None:
         print(link, flush=True)
-        say("Expand the search with the + beside its name. Ctrl-C stops the server.", stderr=True)
+        say("Ctrl-C stops the server.", stderr=True)
 
     serve(api.open_run(run).state, port, announce)
 

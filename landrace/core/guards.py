@@ -5,6 +5,7 @@ They read these variables on import, so this module runs before any of them.
 
 import os
 import re
+import sys
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -20,6 +21,9 @@ _SECRET_NAMES = re.compile(r"(AWS|MLFLOW|DATABRICKS|HF|RAY)_.*(SECRET|PASSWORD|T
 
 def set_guards() -> None:
     os.environ.update(QUIET)
+    if sys.platform == "darwin":
+        # Without this, the second of torch's and faiss's OpenMP libraries aborts the process.
+        os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
 
 
 def without_secrets(text: str) -> str:

@@ -124,6 +124,14 @@ class Store:
     def names(self, prefix: str = "") -> list[str]:
         return sorted(name for name in self.entries(prefix) if not name.endswith(".part"))
 
+    def contents(self) -> set[str]:
+        """The names at the top, less what a file manager or an unfinished write leaves."""
+        if self.folder:
+            found = os.listdir(self.folder) if self.folder.is_dir() else []
+        else:
+            found = [name.split("/")[0] for name in self.entries()]
+        return {name for name in found if name[:1] not in ("", ".") and name != "desktop.ini"}
+
     def exists(self, name: str) -> bool:
         if self.folder:
             return Path(self._path(name)).is_file()

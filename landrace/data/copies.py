@@ -1,5 +1,6 @@
 """Find the pairs of images that are copies, without comparing all pairs."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -79,7 +80,8 @@ def _neighbours(
 
 def find_copies(records: Records, progress: Progress) -> list[tuple[str, str]]:
     """Pairs of identities. Images are taken in the order of those, not of their files."""
-    faiss.omp_set_num_threads(cores())
+    # On macOS faiss and torch each bring an OpenMP, and two thread pools crash each other.
+    faiss.omp_set_num_threads(1 if sys.platform == "darwin" else cores())
     names, whole, part = records.identities(), set(), set()
     if len(names) < 2:
         return []

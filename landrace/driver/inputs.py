@@ -23,6 +23,7 @@ _SAMPLE_IMAGES, _SAMPLE_BYTES = 500, 40e6
 def _rows(dataset: Dataset, split: str, classes: list[str]) -> Rows:
     number = {name: index for index, name in enumerate(classes)}
     chosen = [(row, sample) for row, sample in enumerate(dataset.samples) if sample.split == split]
+    chosen = [(row, sample) for row, sample in chosen if sample.label in number]
     return Rows(
         np.array([row for row, _ in chosen]),
         np.array([number[sample.label] for _, sample in chosen]),

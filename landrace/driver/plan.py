@@ -262,7 +262,7 @@ class Planner:
     def _left_out(self, plan: Plan, budget: Budget) -> Iterator[str]:
         def until(wanted: Callable[[Plan], bool]) -> str:
             enough = self.least_budget(budget, wanted)
-            return f"--budget {enough}" if enough else "a time budget on more hardware"
+            return f"--budget {enough}" if enough else "a longer time budget"
 
         for family in values_of(self.problem.genes["family"]):
             if family in plan.families:

@@ -17,6 +17,7 @@ from landrace.core.errors import InputError, LandraceError, last_line
 from landrace.core.files import cache_folder
 from landrace.core.machine import cores, free_memory
 from landrace.driver.orders import Workshop
+from landrace.driver.reaper import MARK, reaping
 
 Result = TypeVar("Result")
 
@@ -84,6 +85,7 @@ def private_environment(home: Path) -> dict[str, str]:
     }
     return {
         **{name: os.environ.get(name, str(path)) for name, path in kept.items()},
+        MARK: str(home),
         "HOME": str(home),
         "USERPROFILE": str(home),
         # Workers already fill the cores; a second pool in NumPy would only spin against them.
@@ -145,8 +147,8 @@ class LocalPool(Pool):
             raise LandraceError("Ray is running in this program. Pass address='auto' to use it.")
         # Ray puts sockets here, and their paths may be at most about 100 bytes long.
         short = None if sys.platform == "win32" or len(tempfile.gettempdir()) < 20 else "/tmp"
-        folder = tempfile.TemporaryDirectory(prefix="lr", dir=short, ignore_cleanup_errors=True)
-        self.scratch = self.stack.enter_context(folder)
+        self.scratch = tempfile.mkdtemp(prefix="lr", dir=short)
+        self.stack.enter_context(reaping(self.scratch))
         self.stack.callback(ray.shutdown)
         with environment(private_environment(Path(self.scratch))):
             ray.init(

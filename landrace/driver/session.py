@@ -21,7 +21,6 @@ from landrace.core.lease import Lease
 from landrace.core.state import RunState
 from landrace.core.store import Store
 from landrace.data.dataset import Dataset
-from landrace.data.images import is_clutter
 from landrace.driver.changes import check_same_data, check_same_settings
 from landrace.driver.observer import Observer
 from landrace.driver.orders import Perform, Schedule, Workshop
@@ -54,7 +53,7 @@ class Session:
         stack.enter_context(cache_in_use())
         if store.names("journal"):
             self._claim()
-        elif any(name != LEASE and not is_clutter(name) for name in store.names()):
+        elif store.contents() - {LEASE, "journal"}:
             raise InputError(f"{store} is not empty and is not a run. Choose another --out.")
 
     def _claim(self) -> None:

@@ -64,3 +64,9 @@ def find_weights(name: str) -> Path:
     except SafetensorError:
         raise InputError(f"{path} is damaged. Delete it and fetch it again.") from None
     return path.absolute()
+
+
+if __name__ == "__main__":
+    # Fetches both families' weights ahead, so that no search spends its budget on them.
+    for known in _LICENCES:
+        find_weights(known)

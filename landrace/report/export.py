@@ -12,7 +12,7 @@ from PIL import Image
 from landrace.core.errors import InputError, suggest
 from landrace.core.state import RunState, Training
 from landrace.core.store import Store
-from landrace.data.images import Pixels, is_clutter, to_square
+from landrace.data.images import Pixels, to_square
 from landrace.report import folder as names
 from landrace.report.folder import write_model_folder, write_recipe
 
@@ -43,11 +43,9 @@ def check_target(state: RunState | None, target: Store) -> None:
     """Only an earlier export from the same run may be written over, as it can be made again."""
     if target.folder and target.folder.is_file():
         raise InputError(f"{target} is a file. Choose a folder.")
-    present = [n for n in target.names() if not n.startswith("run/") and not is_clutter(n)]
-    if names.INFO in present and state:
-        if json.loads(target.read(names.INFO)).get("run") == state.head["id"]:
-            return
-    if present:
+    present = target.contents() - {"run"}
+    source = json.loads(target.read(names.INFO)).get("run") if names.INFO in present else None
+    if present and not (state and source == state.head["id"]):
         raise InputError(f"{target} already holds other files. Choose a new folder, or remove it.")
 
 

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from landrace.core.errors import InputError, check_format
-from landrace.core.state import RunState, Training, checkpoint_name
+from landrace.core.state import RunState, Training, checkpoint_name, predictions_name
 
 MODEL_FORMAT = 1
 RECIPE, WEIGHTS, INFO, SEEN = "recipe.yaml", "weights.safetensors", "model.json", "seen.json"
@@ -51,13 +51,22 @@ def write_model_folder(state: RunState, training: Training, folder: Path) -> dic
         "versions": state.start["versions"],
     }
     (folder / INFO).write_text(json.dumps(info, indent=2) + "\n")
+    (folder / SEEN).write_text(json.dumps(_seen(state, training)))
+    return info
+
+
+def _seen(state: RunState, training: Training) -> dict[str, list[str]]:
     images = json.loads(state.store.read(MANIFEST))["images"]
-    seen = {
+    if state.settings.get("folds", 1) > 1:
+        # A fold has its own split, of which the run keeps only the test rows.
+        predictions = state.store.read(predictions_name(training.id)) if training.test else "{}"
+        tested = set(json.loads(predictions).get("rows", []))
+        for row, image in enumerate(images):
+            image["split"] = "test" if row in tested else "train"
+    return {
         split: sorted({image["identity"] for image in images if image["split"] == split})
         for split in ("train", "validation")
     }
-    (folder / SEEN).write_text(json.dumps(seen))
-    return info
 
 
 def write_recipe(training: Training, folder: Path) -> None:

@@ -230,10 +230,12 @@ class Mirror:
 
 
 def _follow(location: str, uri: str, keep_index: bool) -> None:
-    finishing = threading.Event()
+    finishing, driver = threading.Event(), os.dup(0)
+    # On Windows, a read that waits on standard input itself would block the loading of libraries.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 
     def listen() -> None:
-        while os.read(0, 1):
+        while os.read(driver, 1):
             finishing.set()
         os._exit(1)
 

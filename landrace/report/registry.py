@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ def model_name(state: RunState, training: Training) -> str:
 
 
 def _log_model(client: Any, state: RunState, training: Training, run: str) -> None:
+    # MLflow would like an example input, which here would be one of the user's images.
+    warnings.filterwarnings("ignore", ".*input example")
     outputs = [
         ColSpec("string", "label", required=False),
         ColSpec("double", "confidence", required=False),

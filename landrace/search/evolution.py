@@ -1,7 +1,7 @@
 """Steady-state evolution whose offspring are screened by a surrogate before any is trained."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 import numpy as np
@@ -23,6 +23,8 @@ class Tuning:
     steps: tuple[float, ...] = (0.15, 0.3, 0.6)
     optimism: float = 3.0
     promotion_optimism: float = 2.0
+    known_optimism: float = 1.0
+    """Both optimisms, when the founders are known to be good and a long shot seldom pays."""
     children: int = 5
     promotions: int = 3
     length_scale: float = 1.5
@@ -35,6 +37,9 @@ class Evolution(Strategy):
 
     def __init__(self, history: History) -> None:
         super().__init__(history)
+        if history.known:
+            bound = self.tuning.known_optimism
+            self.tuning = replace(self.tuning, optimism=bound, promotion_optimism=bound)
         self.surrogate = Surrogate(history, self.tuning.length_scale, self.tuning.length_spread)
 
     def _founding(self) -> bool:

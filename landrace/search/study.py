@@ -121,10 +121,10 @@ class Study:
         if len(self.candidates) >= len(self._initial):
             chosen = self._strategy.promotion(paused, rng)
         # A new candidate is only worth its first rung while it could still be finished.
-        if chosen is None and (left >= self.max_epochs + self.rungs[0] or not paused):
-            if proposal := self._propose(affordable, rng, self._strategy):
-                number, first = len(self.candidates), self.rungs[0]
-                return self.add(Job(number, proposal.genes, 0, first, proposal.parents))
+        may_start = chosen is None and (left >= self.max_epochs + self.rungs[0] or not paused)
+        if may_start and (proposal := self._propose(affordable, rng, self._strategy)):
+            number, first = len(self.candidates), self.rungs[0]
+            return self.add(Job(number, proposal.genes, 0, first, proposal.parents))
         chosen = chosen or max(paused, key=lambda c: c.standing, default=None)
         return self.resume(chosen.id) if chosen else None
 

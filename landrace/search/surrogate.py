@@ -112,6 +112,9 @@ class Surrogate:
             self._tuned = (count, process.kernel_)
         return self._tuned[1]
 
+    def in_flight(self) -> Results:
+        return [(c, c.running_to) for c in self.history.candidates if c.running_to]
+
     def _fit(self) -> None:
         history = self.history
         if self._fitted_to == (len(history.results), history.jobs):
@@ -119,7 +122,7 @@ class Surrogate:
         kernel = self._kernel()
         inputs, targets = self._data(history.results, MAX_TO_PREDICT)
         self._process = GaussianProcessRegressor(kernel, optimizer=None).fit(inputs, targets)
-        flying = [(c, c.running_to) for c in history.candidates if c.running_to]
+        flying = self.in_flight()
         if flying:
             # Believing the prediction for jobs in flight steers other workers away from them.
             pending = self._inputs(flying)

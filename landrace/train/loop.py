@@ -8,7 +8,7 @@ from time import perf_counter
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, distributed
+from torch import Tensor, distributed, nn
 
 from landrace.core.recipe import Recipe
 from landrace.core.seeds import derive_seed
@@ -20,6 +20,8 @@ from landrace.train.losses import class_weights, epoch_batches
 from landrace.train.metrics import fit_temperature, validation_scores
 from landrace.train.optimizers import scheduled_rate, set_rate
 from landrace.train.step import Step
+
+_SETTLING_IMAGES = 128
 
 
 class DivergedError(Exception):
@@ -72,6 +74,7 @@ class Trainer:
         loss = self.train_epoch(len(self.history))
         per_pass = max(2, self.recipe.batch_size // self.step.micro_batches)
         batch_size = per_pass * (4 if self.train.device.type == "cuda" else 1)
+        self._settle_batch_norm(4 * per_pass)
         logits = logits_of(self.net, self.validation, batch_size, self.step.dtype, self.beat)
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
             raise DivergedError(f"the loss became NaN or infinite in epoch {len(self.history) + 1}")
@@ -102,11 +105,35 @@ class Trainer:
             step(pixels, labels[number], draws[number])
             self.beat()
         if step.workers > 1:
-            for statistic in (step.loss_sum, *self.net.buffers()):
-                if statistic.is_floating_point():
-                    distributed.all_reduce(statistic)
-                    statistic /= step.workers
-        return step.loss_sum.item() / len(order)
+            distributed.all_reduce(step.loss_sum)
+        return step.loss_sum.item() / len(order) / step.workers
+
+    @torch.no_grad()
+    def _settle_batch_norm(self, batch_size: int) -> None:
+        """Measure batch norm's statistics on plain training images, with the weights as they are.
+
+        Running averages lag far behind while the rate is high, and a rung would judge the lag.
+        """
+        norms = [m for m in self.net.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+        if not norms:
+            return
+        last = len(self.history) + 1 == self.recipe.epochs
+        generator = torch.Generator().manual_seed(derive_seed(self.recipe.seed, "batch norm"))
+        # Drawn as the batches are, since oversampling shifts the statistics.
+        chosen = epoch_batches(self.recipe, self.train.labels, generator).flatten()
+        chosen = chosen[: _SETTLING_IMAGES * (4 if last else 1)]
+        self.net.eval()
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.train().momentum = None
+        with autocast(self.train.device, self.step.dtype):
+            for pixels in self.train.batches(
+                chosen.tensor_split(max(1, len(chosen) // batch_size))
+            ):
+                self.net(to_float(pixels))
+                self.beat()
+        for norm in norms:
+            norm.momentum = 0.1
 
     def state(self) -> dict[str, Tensor]:
         """A copy of the weights and, until the last epoch, of the optimizer's moments."""

@@ -52,7 +52,7 @@ class Speed:
     def epoch_seconds(self, recipe: Recipe, classes: int, train: int, validation: int) -> float:
         steps, size = batch_shape(recipe.batch_size, train)
         step = float(np.dot(self.step, _terms(recipe, classes, size)))
-        return step * (steps + _FORWARD_SHARE * validation / size) + 0.02
+        return step * (steps + _FORWARD_SHARE * (validation + min(train, 128)) / size) + 0.02
 
     def setup_seconds(self, recipe: Recipe, classes: int) -> float:
         work = work_of(replace(recipe, frozen_stages=0), classes)
