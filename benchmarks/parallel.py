@@ -59,7 +59,8 @@ def main() -> None:
     for results in (200, 2000):
         times = proposal_seconds(results)
         print(
-            f"With {results} results a proposal takes {np.median(times):.3f} s, at most {times.max():.3f} s."
+            f"With {results} results a proposal takes {np.median(times):.3f} s, at most "
+            f"{times.max():.3f} s."
         )
     regrets, seconds = lcbench_runs("landrace")
     runs = [

@@ -67,7 +67,8 @@ def main() -> None:
     )
     print(f"{kills} kills, by the entry before them: {dict(moments)}")
     print(
-        f"{len(asked)} jobs, none lost or repeated; one MLflow run each for {len(runs) - 1} candidates."
+        f"{len(asked)} jobs, none lost or repeated; one MLflow run each for "
+        f"{len(runs) - 1} candidates."
     )
 
 

@@ -11,6 +11,7 @@ from landrace.core.errors import InputError, LandraceError
 from landrace.core.files import whole
 from landrace.core.lease import Lease
 from landrace.core.presets import PRESETS
+from landrace.core.recipe import Recipe
 from landrace.core.state import RunState, read_run
 from landrace.core.store import Store
 from landrace.driver.observer import Observer
@@ -170,7 +171,7 @@ def run_comparison(
     from landrace.config import load_recipe, split_operation
 
     operation, changes = split_operation(changes)
-    named = {}
+    named: dict[str, Recipe] = {}
     for source in recipes:
         path = Path(source).absolute()
         own = path.parent.name if path.name == "recipe.yaml" else path.name.removesuffix(".yaml")

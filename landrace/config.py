@@ -53,7 +53,7 @@ class Tracking(_Section):
     experiment: str | None = None
     model_name: Annotated[str, Field(pattern=r"^[^/:%@]+$")] | None = None
     tags: dict[Annotated[str, Field(pattern=r"^\w[\w .\-]*$")], str] = {}
-    register_models: bool = Field(True, alias="register")
+    register_models: bool = Field(default=True, alias="register")
 
 
 class Operation(_Section):
@@ -102,6 +102,9 @@ def _names(*classes: Any) -> set[str]:
     return {field.name for kind in classes for field in fields(kind)}
 
 
+_WORD_KEYS = (
+    "strategy score precision minimize family block activation optimizer loss balance".split()
+)
 _DATA_KEYS = dict.fromkeys(_names(DataOptions), "data")
 _NETWORK_KEYS = dict.fromkeys(_names(*SPECS.values()), "network")
 
@@ -118,12 +121,14 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def _set_values(content: Mapping[str, Any]) -> dict[str, Any]:
-    """A setting with nothing after its colon is not set."""
-    return {
-        key: _set_values(value) if isinstance(value, Mapping) else value
-        for key, value in content.items()
-        if value is not None
-    }
+    """A setting with nothing after its colon is not set, and `Adam` is `adam`."""
+    tidy: dict[str, Any] = {}
+    for key, value in content.items():
+        if isinstance(value, Mapping):
+            tidy[key] = value if key == "tags" else _set_values(value)
+        elif value is not None:
+            tidy[key] = value.lower() if key in _WORD_KEYS and isinstance(value, str) else value
+    return tidy
 
 
 def _changed(content: Changes, changes: Changes, sections: Mapping[str, str]) -> dict[str, Any]:

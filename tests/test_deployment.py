@@ -70,8 +70,12 @@ def test_one_bad_file_stops_nothing_and_names_stay_text(exported, test_images, t
     printed = cli("predict", exported, ".", "--csv", cwd=tmp_path)
     assert [row[0] for row in csv.reader(io.StringIO(printed.stdout))] == ["path", "'=cmd[red].jpg"]
     assert "bad.jpg: not an image" in printed.stderr
-    code = f"import sys, landrace; landrace.load_model({str(exported)!r}).predict('.'); print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    code = (
+        "import sys, landrace; landrace.load_model(sys.argv[1]).predict('.'); print(*sys.modules)"
+    )
+    modules = subprocess.check_output(
+        [sys.executable, "-c", code, exported], cwd=tmp_path, text=True
+    ).split()
     assert "torch" in modules and not {"ray", "mlflow"} & set(modules)
 
 

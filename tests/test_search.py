@@ -224,6 +224,7 @@ def test_the_ui_serves_this_search_on_loopback(searched, tmp_path):
                     page = playwright.chromium.launch(executable_path=chromium).new_page()
                     page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
                     page.goto(link)
-                    page.get_by_text("c001 basic").wait_for(timeout=90_000)
+                    page.get_by_text("c001 resnet").wait_for(timeout=90_000)
+                    page.get_by_text("epochs_trained").wait_for()
         finally:
             os.kill(server.pid, signal.SIGKILL)

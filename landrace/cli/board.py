@@ -78,7 +78,7 @@ def print_status(state: RunState, status: Mapping[str, object], most: int) -> No
     say(f"{count(len(candidates), 'candidate')}, scored by validation {SCORES[state.metric]}.\n")
     ranked = state.ranked()
     shown = (ranked + [c for c in candidates if c.val_score is None])[:most]
-    live = None if status["state"] == "running" else {}
+    live: dict[str, int] | None = None if status["state"] == "running" else {}
     console().print(leaderboard(state, shown + state.with_role("reference"), live))
     for failed in [c for c in state.trainings.values() if c.failure][:5]:
         say(f"{failed.id} failed: {failed.failure}")

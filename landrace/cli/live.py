@@ -88,7 +88,8 @@ class Terminal(Observer):
             t = state.trainings[event["id"]]
             line = (
                 f"{t.id} {t.family} {t.recipe.network.label} at {t.recipe.image_size} px, epoch "
-                f"{t.epochs}/{t.recipe.epochs}: validation {SCORES[state.metric]} {t.val_score:.3f} "
+                f"{t.epochs}/{t.recipe.epochs}: validation {SCORES[state.metric]} "
+                f"{t.val_score:.3f} "
                 f"[{budget_line(state, event['spent'])}]"
             )
         if line:

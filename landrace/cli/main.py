@@ -46,6 +46,9 @@ def main() -> None:
     # `ray job stop` and batch systems send SIGTERM, which should end a run as cleanly as Ctrl-C.
     for sign in (signal.SIGINT, signal.SIGTERM):
         signal.signal(sign, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        # A pipe on Windows would otherwise refuse most class names.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="landrace")
     except (LandraceError, OSError) as error:

@@ -96,7 +96,7 @@ class Recipe:
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as plain values, without the settings that have no effect."""
-        plain = asdict(self) | {"data": self.data.changed() or None}
+        plain: dict[str, Any] = asdict(self) | {"data": self.data.changed() or None}
         plain["network"] = {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in plain["network"].items()
@@ -113,7 +113,8 @@ class Recipe:
             for name, value in plain["network"].items()
         }
         network, data = SPECS[shape["family"]](**shape), DataOptions(**plain.get("data", {}))
-        return cls(**plain | {"network": network, "data": data})
+        values: dict[str, Any] = plain | {"network": network, "data": data}
+        return cls(**values)
 
     def to_yaml(self) -> str:
         plain = {"format": RECIPE_FORMAT} | self.to_dict()

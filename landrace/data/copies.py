@@ -29,7 +29,8 @@ _UPPER = np.triu(np.ones((8, 8), bool))
 def _outline(record: Record) -> Array:
     """Low frequencies of the thumbnail, in a form that flips and right angles leave alone."""
     power = np.abs(dctn(coarse(record), norm="ortho")[:8, :8])
-    return np.where(_UPPER, np.maximum(power, power.T), np.minimum(power, power.T)).reshape(1, -1)
+    ordered: Array = np.where(_UPPER, np.maximum(power, power.T), np.minimum(power, power.T))
+    return ordered.reshape(1, -1)
 
 
 def _strongest(record: Record) -> Array:
@@ -44,7 +45,7 @@ def _new_index(sample: Array, vectors: int) -> Any:
         return faiss.IndexFlatL2(sample.shape[1])
     cells = max(1, min(int(2 * vectors**0.5), len(sample) // 40))
     index = faiss.index_factory(sample.shape[1], f"PCA{_DIMENSIONS},IVF{cells},SQ8")
-    cell_index = faiss.downcast_index(faiss.extract_index_ivf(index))
+    cell_index: Any = faiss.downcast_index(faiss.extract_index_ivf(index))
     cell_index.nprobe, cell_index.cp.niter, cell_index.by_residual = 3, 6, False
     index.train(sample)
     return index

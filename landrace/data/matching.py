@@ -117,8 +117,7 @@ def same_part(first: Record, second: Record) -> bool:
         size = (THUMBNAIL, THUMBNAIL)
         moved = cv2.warpAffine(source, warp[:2], size, borderMode=cv2.BORDER_REPLICATE)
         covered = cv2.warpAffine(_content(source), warp[:2], size, flags=cv2.INTER_NEAREST)
-        covered &= _content(target)
-        shared = cv2.erode(covered, np.ones((5, 5), np.uint8)) > 0
+        shared = cv2.erode(covered * _content(target), np.ones((5, 5), np.uint8)) > 0
         enough = MIN_OVERLAP * abs(np.linalg.det(warp)) * _content(source).sum()
         if shared.sum() > max(enough, 100) and _agree(moved, target, shared):
             return True
@@ -132,4 +131,4 @@ def _content(thumbnail: Array) -> Array:
     for x, y in ((0, 0), (0, _LAST), (_LAST, 0), (_LAST, _LAST)):
         if not 8 < thumbnail[y, x] < 247:
             cv2.floodFill(thumbnail.copy(), filled, (x, y), (0,), (6,), (6,), flags)
-    return (filled[1:-1, 1:-1] == 0).astype(np.uint8)
+    return np.asarray(filled[1:-1, 1:-1] == 0, np.uint8)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from landrace.core.errors import InputError
@@ -15,6 +16,12 @@ from landrace.data.sheets import Sheet, read_sheet
 _YES = frozenset({"1", "1.0", "1,0", "1.00", "true"})
 _NO = frozenset({"0", "0.0", "0,0", "0.00", "false", ""})
 _MAX_MAP_BYTES = 1_000_000
+
+
+def _group_name(cell: str) -> str | None:
+    """R, pandas and spreadsheets each have a way to write an empty cell, and to write 12."""
+    name = re.sub(r"(?<=\d)\.0$", "", cell.casefold())
+    return None if name in ("", "na", "nan", "n/a", "#n/a", "null", "none") else name
 
 
 def _image_column(path: Path, sheet: Sheet, chosen: str | None, locator: Locator, base: str) -> int:
@@ -124,7 +131,7 @@ def read_table(
             raise InputError(f"{path}, line {line}: a label spans lines. Is a quotation mark open?")
         if cells[image] and given:
             rows.append((cells[image], names.get(given, given), own))
-            groups.append(None if group is None else cells[group].casefold() or None)
+            groups.append(None if group is None else _group_name(cells[group]))
         elif own == TEST:
             held_out += 1
         elif cells[image]:

@@ -117,7 +117,7 @@ class Requester:
 
     def renew(self) -> None:
         self._heard.set()
-        request_resources(bundles=self._bundles)  # type: ignore[arg-type]
+        request_resources(bundles=self._bundles)
 
     def withdraw(self) -> None:
         request_resources(bundles=[])

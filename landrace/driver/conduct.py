@@ -131,8 +131,14 @@ class SearchSchedule(JournalledSchedule):
             latency = measure_latency(recipe, self.problem.classes)
         parents = list(map(candidate_id, job.parents))
         order = self.begin_new(
-            name, "candidate", recipe, job.stop_epoch, genes=job.genes, parents=parents, latency_ms=latency
-        )  # fmt: skip
+            name,
+            "candidate",
+            recipe,
+            job.stop_epoch,
+            genes=job.genes,
+            parents=parents,
+            latency_ms=latency,
+        )
         if latency and settings.max_latency and latency > settings.max_latency:
             self.finish(
                 order, Outcome(failure=f"too slow: {latency:.1f} ms, so it was not trained")

@@ -86,6 +86,8 @@ def private_environment(home: Path) -> dict[str, str]:
     return {
         **{name: os.environ.get(name, str(path)) for name, path in kept.items()},
         MARK: str(home),
+        # Ray renames its processes, which would otherwise overwrite the mark.
+        "SPT_NOENV": "1",
         "HOME": str(home),
         "USERPROFILE": str(home),
         # Workers already fill the cores; a second pool in NumPy would only spin against them.

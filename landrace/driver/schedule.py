@@ -75,7 +75,8 @@ class JournalledSchedule:
         failure = outcome.failure and without_secrets(outcome.failure)
         if outcome.fault:
             raise LandraceError(
-                f"A worker had to stop: {without_secrets(outcome.fault)}. Nothing finished is lost. "
+                f"A worker had to stop: {without_secrets(outcome.fault)}. Nothing finished is "
+                "lost. "
                 "Put that right, and run the same command to resume."
             )
         if order.kind == "test":

@@ -85,9 +85,7 @@ def _train(order: Order, shop: Workshop, pool: Pool, schedule: Schedule) -> Outc
 
 def run_spread(schedule: Schedule, shop: Workshop, pool: Pool) -> None:
     while order := schedule.next():
-        if order.kind == "test":
-            outcome: Outcome | None = pool.run(perform, order, shop, Pulse())
-        else:
-            while not (outcome := _train(order, shop, pool, schedule)):
-                order = replace(order, micro_batches=2 * order.micro_batches)
+        outcome = pool.run(perform, order, shop, Pulse()) if order.kind == "test" else None
+        while not (outcome := outcome or _train(order, shop, pool, schedule)):
+            order = replace(order, micro_batches=2 * order.micro_batches)
         schedule.finish(order, outcome)

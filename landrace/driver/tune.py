@@ -37,7 +37,7 @@ _TUNE_SETTINGS = {
 class Worker(tune.Trainable):
     """The job runs on a thread, so that `step` can report on it every few seconds."""
 
-    def setup(self, config: dict[str, Any], shop: Workshop, perform: Perform) -> None:  # type: ignore[override]
+    def setup(self, config: dict[str, Any], shop: Workshop, perform: Perform) -> None:
         self._orders: queue.Queue[tuple[Order, Pulse]] = queue.Queue()
         self._outcomes: queue.Queue[Outcome | Exception] = queue.Queue()
         self._error: Exception | None = None

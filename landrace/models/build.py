@@ -26,7 +26,7 @@ class Classifier(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: nn.Module, frozen_stages: int = 0) -> None:
+    def __init__(self, net: Any, frozen_stages: int = 0) -> None:
         super().__init__()
         self.net: Any = net
         config = getattr(net, "pretrained_cfg", {})

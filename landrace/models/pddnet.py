@@ -36,15 +36,14 @@ class PddNet(nn.Module):
         pools, channels = pool_count(image_size), 3
         self.trunk = nn.Sequential()
         for stage, outputs in enumerate(spec.stage_channels):
-            units = nn.Sequential()
+            units: list[nn.Sequential] = []
             for _ in range(spec.convolutions[stage]):
                 units.append(_unit(spec, channels, outputs, 3))
                 channels = outputs
             if stage < pools:
                 # Both activations are monotonic, so pooling first gives the same for less work.
-                activation = units[-1].pop(-1)
-                units.extend([nn.MaxPool2d(2), activation])
-            self.trunk.append(units)
+                units[-1].insert(2, nn.MaxPool2d(2))
+            self.trunk.append(nn.Sequential(*units))
         self.stages: list[nn.Module] = list(self.trunk)
         trunk = channels
         self.dense = nn.ModuleList()

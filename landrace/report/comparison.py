@@ -90,7 +90,8 @@ class Comparison:
             else "One training each, scored on the test split"
         )
         notes = [
-            f"{protocol}. Precision, recall, specificity, F1 and AUC are macro means. p is a paired "
+            f"{protocol}. Precision, recall, specificity, F1 and AUC are macro means. p is "
+            "a paired "
             "permutation test of accuracy over whole groups, not corrected for the number of rows. "
             "Latency is of the ONNX model at batch one on one thread."
         ]

@@ -110,7 +110,8 @@ def export(
             f"{training.id} has no weights: {training.failure or 'it has not run yet'}."
         )
     with tempfile.TemporaryDirectory() as scratch:
-        folder, info = Path(scratch), {"candidate": training.id}
+        folder = Path(scratch)
+        info: dict[str, Any] = {"candidate": training.id}
         if recipe_only:
             write_recipe(training, folder)
         else:

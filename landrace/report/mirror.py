@@ -18,7 +18,13 @@ from landrace.core.state import RunState, Training, read_run
 from landrace.report.folder import REPORT
 from landrace.report.follower import TARGET_VARIABLE
 from landrace.report.status import shown_genes, training_state
-from landrace.report.tracking import INDEX, embedded_folder, embedded_uri, read_index
+from landrace.report.tracking import (
+    EXPERIMENT_TAGS,
+    INDEX,
+    embedded_folder,
+    embedded_uri,
+    read_index,
+)
 
 RUN_TAG, CANDIDATE_TAG, SYNCED_TAG = "landrace.run", "landrace.candidate", "landrace.synced"
 _POLL_SECONDS = 3
@@ -118,9 +124,8 @@ class Mirror:
                 self.client.restore_experiment(found.experiment_id)
             return str(found.experiment_id)
         place = embedded_folder(self.state) / "mlflow-artifacts"
-        # Without this tag the UI opens in its view for language models.
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return self.client.create_experiment(name, place.as_uri() if self._embedded else None, tags)
+        location = place.as_uri() if self._embedded else None
+        return str(self.client.create_experiment(name, location, EXPERIMENT_TAGS))
 
     def _run(self, name: str, title: str, started: float) -> str:
         if name not in self._runs:
@@ -164,7 +169,7 @@ class Mirror:
         mark = f"{training.epochs} {standing} {title} {len(training.seeds)} {bool(training.test)}"
         if self._synced.get(name) == mark:
             return
-        run = self._run(name, f"{name} {training.recipe.network.label}", training.created)
+        run = self._run(name, f"{name} {training.family}", training.created)
         # Times follow from the journal alone, so a point that is logged twice is stored once.
         done = int((self._synced.get(name) or "0").split()[0])
         curves = [

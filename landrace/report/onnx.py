@@ -69,7 +69,7 @@ def _session(model: bytes, threads: int = 0) -> Any:
 
 
 def _as_input(pixels: Pixels) -> dict[str, NDArray[np.float32]]:
-    return {INPUT: pixels.transpose(0, 3, 1, 2).astype(np.float32) / 255}
+    return {INPUT: pixels.transpose(0, 3, 1, 2).astype(np.float32) / np.float32(255)}
 
 
 def run_onnx(model: bytes, pixels: Pixels) -> NDArray[np.float32]:
@@ -137,7 +137,7 @@ def quantize(model: bytes, pixels: Pixels) -> bytes:
 
     batches = iter(map(_as_input, pixels[:_CALIBRATION_IMAGES, None]))
 
-    class Images(quantization.CalibrationDataReader):  # type: ignore[misc]
+    class Images(quantization.CalibrationDataReader):
         def get_next(self) -> Any:
             return next(batches, None)
 

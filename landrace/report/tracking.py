@@ -10,6 +10,23 @@ from landrace.core.seeds import digest
 from landrace.core.state import RunState
 
 INDEX = "mlflow.json"
+VIEW_KEY = "landrace"
+_COLUMNS = {
+    "metrics": "val_score epochs_trained test_accuracy parameters",
+    "params": "family image_size optimizer learning_rate parents",
+    "tags": "role",
+}
+# Sorting by a metric also lays the candidates out flat, instead of folded into their search.
+_VIEW = {
+    "orderByKey": "metrics.`val_score`",
+    "orderByAsc": False,
+    "selectedColumns": [f"{k}.`{n}`" for k, names in _COLUMNS.items() for n in names.split()],
+}
+EXPERIMENT_TAGS = {
+    # Without this the UI opens in its view for language models.
+    "mlflow.experimentKind": "custom_model_development",
+    f"mlflow.sharedViewState.{VIEW_KEY}": json.dumps(_VIEW),
+}
 
 
 def embedded_folder(state: RunState) -> Path:

@@ -7,29 +7,14 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import closing, suppress
-from urllib.parse import quote, urlencode
 
 from landrace.core.errors import InputError, LandraceError
 from landrace.core.lease import is_held, read_lease
 from landrace.core.state import RunState
 from landrace.report.follower import Follower
-from landrace.report.tracking import embedded_folder, embedded_uri, read_index
+from landrace.report.tracking import VIEW_KEY, embedded_folder, embedded_uri, read_index
 
 DEFAULT_PORTS = range(5000, 5020)
-_COLUMNS = {
-    "metrics": "val_score epochs_trained test_accuracy parameters",
-    "params": "family image_size optimizer learning_rate parents",
-    "tags": "role",
-}
-# Sorting by a metric also lays the candidates out flat, instead of folded into their search.
-_VIEW = {
-    "workflowType": "machine_learning",
-    "orderByKey": "metrics.`val_score`",
-    "orderByAsc": "false",
-    "selectedColumns": ",".join(
-        f"{k}.`{n}`" for k, names in _COLUMNS.items() for n in names.split()
-    ),
-}
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -75,8 +60,10 @@ def serve(state: RunState, port: int | None, announce: Callable[[str], None]) ->
             import uvicorn
             from mlflow.server.fastapi_app import app
 
-            view = f"#/experiments/{experiment}/runs?{urlencode(_VIEW, quote_via=quote)}"
-            announce(f"http://127.0.0.1:{listener.getsockname()[1]}/{view}")
+            view = f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+            announce(
+                f"http://127.0.0.1:{listener.getsockname()[1]}/{view}&viewStateShareKey={VIEW_KEY}"
+            )
             uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
         finally:
             follower.stop()

@@ -20,10 +20,14 @@ def data_lines(data: dict[str, Any], skipped: Sequence[tuple[str, str]] = ()) ->
     train, validation, test = (sum(n) for n in zip(*data["classes"].values(), strict=True))
     yield (
         f"Data: {data['images']:,} images in {len(data['classes'])} classes, typically "
-        f"{data['source_side']} px: {train:,} to train, {validation:,} to validate, {test:,} to test."
+        f"{data['source_side']} px: {train:,} to train, {validation:,} to validate, "
+        f"{test:,} to test."
     )
     if data["copies"]:
-        yield f"Copies: {data['copies']:,} images in {count(data['copy_sets'], 'set')}, each kept in one split."
+        yield (
+            f"Copies: {data['copies']:,} images in {count(data['copy_sets'], 'set')}, each "
+            "kept in one split."
+        )
     for reason, images in data["left_out"].items():
         yield f"Left out: {count(images, 'image')}, as {reason}."
     if data["skipped"]:
@@ -87,13 +91,15 @@ def verdict(state: RunState) -> list[str]:
     if not winner.test:
         return [
             f"The best of {tried} so far is {winner.id}, a {network_words(winner)}.",
-            f"Its validation {SCORES[state.metric]} is {winner.val_score:.3f}; the test set is unopened.",
+            f"Its validation {SCORES[state.metric]} is {winner.val_score:.3f}; the test set "
+            "is unopened.",
         ]
     low, high = winner.test["intervals"]["accuracy"]
     lead = f"The best of {tried} is" if state.winner else "The model is"
     return [
         f"{lead} {winner.id}, a {network_words(winner)}.",
-        f"It classified {winner.test['accuracy']:.1%} of {winner.test['images']:,} unseen test images "
+        f"It classified {winner.test['accuracy']:.1%} of {winner.test['images']:,} "
+        "unseen test images "
         f"correctly (95% interval {low:.1%} to {high:.1%}).",
     ]
 
@@ -106,10 +112,19 @@ def caveats(state: RunState) -> Iterator[str]:
         if champion is not winner:
             p = Predictions.read(state, winner).p_value(Predictions.read(state, champion))
             if p >= _SIGNIFICANCE:
-                yield f"{winner.id} and {champion.id} cannot be told apart on the test set (p = {p:.2f})."
+                yield (
+                    f"{winner.id} and {champion.id} cannot be told apart on the test set (p = "
+                    f"{p:.2f})."
+                )
         if not champion.finished:
-            yield f"Time ran out for {champion.id} after {champion.epochs} of {champion.recipe.epochs} epochs."
+            yield (
+                f"Time ran out for {champion.id} after {champion.epochs} of "
+                f"{champion.recipe.epochs} epochs."
+            )
     if alone := [c.id for c in state.champions.values() if len(c.seeds) == 1]:
-        yield f"The budget allowed no repeats of {' or '.join(alone)}, so the spread over seeds is unknown."
+        yield (
+            f"The budget allowed no repeats of {' or '.join(alone)}, so the spread over "
+            "seeds is unknown."
+        )
     if len(state.rounds) > 1:
         yield f"The search was extended, so the test set has been opened {len(state.rounds)} times."

@@ -12,7 +12,7 @@ from landrace.search.history import Candidate, Proposal
 from landrace.search.space import Space, categories
 
 
-class Fitness(base.Fitness):  # type: ignore[misc]
+class Fitness(base.Fitness):
     weights = (1.0, -1.0)
 
 

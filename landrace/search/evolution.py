@@ -55,7 +55,7 @@ class Evolution(Strategy):
     def _lead(self, bounds: Array, genomes: list[Genome], rivals: list[Candidate]) -> Array:
         """How far each bound is above the best rival that is no larger."""
         if not rivals:
-            return bounds - bounds.min() + 1
+            return np.asarray(bounds - bounds.min() + 1)
         means = self.surrogate.predict(self.surrogate.encode_candidates(rivals))[0]
         no_larger = self._sizes([c.genes for c in rivals]) <= self._sizes(genomes)[:, None]
         lead: Array = bounds - np.where(no_larger, means, means.min()).max(1)

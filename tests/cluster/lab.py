@@ -101,7 +101,8 @@ class Machine:
         )
         (self._first,) = wait_for(psutil.Process(self._process.pid).children)
         shell(
-            f"ip link add {link} type veth peer name eth0 address 02:00:00:00:00:{self.address[8:]} "
+            f"ip link add {link} type veth peer name eth0 address "
+            f"02:00:00:00:00:{self.address[8:]} "
             f"netns {self._first.pid}; ip link set {link} master lab up"
         )
         self._process.stdin.write(b"\n")
