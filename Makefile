@@ -22,7 +22,7 @@ endif
 	@echo "First put landrace on your PATH: . $(BIN)/activate"
 
 test: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 --dist loadfile
 
 test-cluster: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -m cluster

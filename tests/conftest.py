@@ -20,6 +20,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+# Tests run side by side, and two OpenMP pools on the same cores slow each other a hundredfold.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 LANDRACE = [sys.executable, "-P", "-m", "landrace"]
 ROOT = Path(__file__).parents[1]
 
@@ -27,6 +30,7 @@ ROOT = Path(__file__).parents[1]
 TINY = {
     "pretrained": False,
     "epochs": 4,
+    "threads": 1,
     "image_size": 32,
     "batch_size": [8, 16],
     "resnet_width": [0.125, 0.25],

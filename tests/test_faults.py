@@ -81,7 +81,7 @@ def with_accidents(marks, order, shop, pulse):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
-def test_a_dead_worker_a_full_disk_and_torn_files_cost_no_score(searched, leaves, tmp_path):
+def test_a_dead_worker_a_full_disk_and_torn_files_cost_no_score(searched, leaves, tmp_path, capsys):
     out, perform = tmp_path / "run", partial(with_accidents, tmp_path)
     with pytest.raises(LandraceError, match=f"{os.strerror(errno.ENOSPC)}.*same command to resume"):
         run(leaves, out, perform)
@@ -90,6 +90,7 @@ def test_a_dead_worker_a_full_disk_and_torn_files_cost_no_score(searched, leaves
     last.write_bytes(last.read_bytes()[:25])
     run(leaves, out, perform)
 
+    assert capsys.readouterr().out == ""
     assert all((tmp_path / name).exists() for name in ("killed", "torn", "full"))
     assert (tmp_path / "epochs").read_text().count("c002 0") == 1
     found, expected = (

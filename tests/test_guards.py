@@ -34,6 +34,8 @@ def init(**options):
 
 assert "ray" not in sys.modules and "mlflow" not in sys.modules
 sys.modules["ray"] = types.SimpleNamespace(init=init, shutdown=lambda: 0, is_initialized=bool)
+printer = types.SimpleNamespace(print_to_stdstream=print)
+sys.modules["ray._private"] = types.SimpleNamespace(worker=printer)
 home = Path.home()
 with ExitStack() as stack:
     LocalPool(stack, Operation()).open(None)

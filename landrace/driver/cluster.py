@@ -24,7 +24,7 @@ from landrace.core.files import cache_folder, in_units
 from landrace.core.guards import QUIET, without_secrets
 from landrace.core.store import Store
 from landrace.driver.orders import SharedFile, Workshop
-from landrace.driver.pool import QUIET_RAY, Pool, Result, gpu_share
+from landrace.driver.pool import QUIET_RAY, Pool, Result, gpu_share, hush_ray
 from landrace.driver.versions import versions
 
 WAIT_FOR_WORKERS_SECONDS = 1200
@@ -136,6 +136,7 @@ def _on(node: str) -> dict[str, Any]:
 def _connect(stack: ExitStack, address: str) -> None:
     if ray.is_initialized():
         return
+    hush_ray(stack)
     try:
         if address != "auto":
             # Ray itself would go on trying for many minutes.

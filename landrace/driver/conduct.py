@@ -184,7 +184,10 @@ class SearchSchedule(JournalledSchedule):
                 return least or purse.price(recipe, plan.epochs) + reserved[recipe.family] <= left
             rung = next(rung for rung in plan.rungs if rung > done)
             if done:
-                price = purse.price(recipe, rung - done)
+                # While time is held back for breadth, cheap candidates must not jump the queue.
+                price = max(
+                    purse.price(r, rung - done) for r in [recipe, *(known if breadth else [])]
+                )
                 takes_over = rung == plan.epochs and not breadth
                 return (
                     price + breadth + (reserved[recipe.family] if takes_over else everything)

@@ -106,6 +106,14 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
 
 
+def hush_ray(stack: ExitStack) -> None:
+    """Ray prints the deaths of workers to standard output, and has no setting to stop it."""
+    from ray._private import worker
+
+    stack.callback(setattr, worker, "print_to_stdstream", worker.print_to_stdstream)
+    worker.print_to_stdstream = lambda *data, **options: None
+
+
 def _keep_ray_on_loopback() -> None:
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     # A token of this process's own, so that none is read from or written to the user's home.
@@ -151,6 +159,7 @@ class LocalPool(Pool):
         short = None if sys.platform == "win32" or len(tempfile.gettempdir()) < 20 else "/tmp"
         self.scratch = tempfile.mkdtemp(prefix="lr", dir=short)
         self.stack.enter_context(reaping(self.scratch))
+        hush_ray(self.stack)
         self.stack.callback(ray.shutdown)
         with environment(private_environment(Path(self.scratch))):
             ray.init(

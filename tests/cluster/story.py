@@ -92,7 +92,7 @@ def main(folder, data, weights):
             "--out",
             RUN,
             "--budget",
-            "30epochs",
+            "22epochs",
             "--gpus",
             "0",
         ]
