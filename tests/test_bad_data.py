@@ -1,6 +1,7 @@
 """Data that is ambiguous or damaged gets a message that names the cause."""
 
 import io
+import os
 import shutil
 import tarfile
 import zipfile
@@ -141,3 +142,12 @@ def test_a_description_names_a_class_that_is_not_there(data):
 def test_the_shipped_descriptions_say_where_to_get_the_images(name, tmp_path):
     with pytest.raises(InputError, match="does not exist.*https://"):
         list_images(shutil.copy(ROOT / f"data/{name}.yaml", tmp_path), DataOptions())
+
+
+def test_a_table_in_an_archive_cannot_name_a_file_outside_it(leaves, tmp_path):
+    private = leaves / "synthetic rust/rust001.jpg"
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.write(private, "a.jpg")
+        archive.writestr("t.csv", f"file,label\na.jpg,x\n{private},y")
+    files = [entry.file for entry in list_images(str(tmp_path / "a.zip"), DataOptions()).entries]
+    assert [os.path.exists(file) for file in files] == [True, False]

@@ -52,10 +52,14 @@ def split_folders(images, root):
 
     def where(name, label, split):
         label = unicodedata.normalize("NFD", label) if split == "test" else label
-        return f"download/v2/{spelled[split]}/{label}/day{name[3]}/{name}"
+        return f"download/Training Data/{spelled[split]}/{label}/day{name[3]}/{name}"
 
     place(images, root, where)
-    for clutter in (".DS_Store", "__MACOSX/a/._b.jpg", "download/v2/VAL/.ipynb_checkpoints/c.jpg"):
+    for clutter in (
+        ".DS_Store",
+        "__MACOSX/a/._b.jpg",
+        "download/Training Data/VAL/.ipynb_checkpoints/c.jpg",
+    ):
         (root / clutter).parent.mkdir(parents=True, exist_ok=True)
         (root / clutter).write_text("clutter")
     return root

@@ -30,6 +30,9 @@ def _by_split(images: Placed) -> dict[str | None, Placed]:
     above: dict[str | None, Placed] = defaultdict(list)
     for path, folders in images:
         at = next((i for i, name in enumerate(folders) if split_named(name)), None)
+        # A wrapper may itself be named like a split, as in `Training Data/test`.
+        while at is not None and folders[at + 1 :] and split_named(folders[at + 1]):
+            at += 1
         split = None if at is None else split_named(folders[at])
         below[split].append((path, folders if at is None else folders[at + 1 :]))
         above[split].append((path, folders[:at][-1:]))

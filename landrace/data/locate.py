@@ -1,6 +1,7 @@
 """Match the image names in a table to files near it."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -30,8 +31,15 @@ def _narrow(paths: list[str], name: str, label: str, split: str | None) -> list[
 
 
 class Locator:
-    def __init__(self, root: Path, images: list[str] | None = None) -> None:
-        self.root, self._images = root, images
+    def __init__(self, root: Path, images: list[str] | None = None, sealed: bool = False) -> None:
+        """A `sealed` root is an archive's, whose tables may name nothing outside it."""
+        self.root, self._images, self._sealed = root, images, sealed
+
+    def _inside(self, path: str) -> str:
+        plain = os.path.normpath(path.replace("\\", "/"))
+        if not self._sealed:
+            return plain
+        return "/".join(p for p in re.split(r"[/\\:]", plain) if p not in ("", ".."))
 
     @cached_property
     def _by_stem(self) -> dict[str, list[tuple[tuple[str, ...], str]]]:
@@ -47,7 +55,7 @@ class Locator:
 
     def matches(self, names: Sequence[str], base: str = "") -> list[list[str]]:
         """The files that each name could mean. `base` is the table's folder below the root."""
-        direct = [os.path.join(base, name.replace("\\", "/")) for name in names]
+        direct = [self._inside(os.path.join(base, name)) for name in names]
         found = [[path] if os.path.isfile(self.root / path) else [] for path in direct]
         if all(found):
             return found
@@ -74,6 +82,6 @@ class Locator:
                 raise InputError(
                     f"{table}: {name} could be {some(paths, 3)}. Give the folder in the table too."
                 )
-            path = ranked[0][1] if ranked else name.replace("\\", "/")
+            path = ranked[0][1] if ranked else self._inside(name)
             located.append(os.path.normpath(path).replace(os.sep, "/"))
         return located

@@ -52,10 +52,10 @@ def _download(address: str) -> Path:
     return folder / name if is_file else folder
 
 
-def _from_tables(root: Path, files: list[str], images: list[str], options: DataOptions) -> Listing:
+def _from_tables(locator: Locator, files: list[str], options: DataOptions) -> Listing:
     """What the folder's tables say, if they are about its images. Nothing otherwise."""
     tables = [f for f in files if f.lower().endswith(TABLE_SUFFIXES) and "~$" not in f]
-    locator, usable = Locator(root, images), {}
+    root, usable = locator.root, {}
     for table in (table for table in tables if "submission" not in table.lower()):
         path = root / table
         split = split_named(path.stem) or split_named(table.rpartition("/")[0].split("/")[-1])
@@ -75,7 +75,7 @@ def _from_tables(root: Path, files: list[str], images: list[str], options: DataO
     return merged
 
 
-def _read_folder(root: Path, options: DataOptions) -> Listing:
+def _read_folder(root: Path, options: DataOptions, sealed: bool = False) -> Listing:
     files = files_below(root)
     images = list(filter(is_image_name, files))
     shards = [file for file in files if file.lower().endswith(".parquet")]
@@ -88,7 +88,7 @@ def _read_folder(root: Path, options: DataOptions) -> Listing:
         hint = f" To read {packed[0]}, give it as DATA." if packed else ""
         raise InputError(f"{root} holds no images.{hint}")
     by_folder = read_folders(root, images, options)
-    by_table = _from_tables(root, files, images, options)
+    by_table = _from_tables(Locator(root, images, sealed), files, options)
     labels = {entry.label for entry in by_table.entries}
     # A short table among class folders, such as a list of mistakes, is not the dataset.
     partial = len(by_table.entries) < len(images) / 2
@@ -106,7 +106,7 @@ def _read_source(location: str, options: DataOptions) -> Listing:
     elif not path.exists():
         raise InputError(f"{location}: no such file or folder.")
     elif name.endswith(ARCHIVE_SUFFIXES):
-        listing = _read_folder(unpack_archive(path), options)
+        listing = _read_folder(unpack_archive(path), options, sealed=True)
     elif name.endswith((*TABLE_SUFFIXES, ".txt")):
         listing = read_table(path, options, Locator(path.parent))
     elif name.endswith(".parquet"):

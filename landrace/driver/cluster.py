@@ -28,7 +28,7 @@ from landrace.driver.pool import QUIET_RAY, Pool, Result, gpu_share, hush_ray
 from landrace.driver.versions import versions
 
 WAIT_FOR_WORKERS_SECONDS = 1200
-_REQUEST_EXPIRY_SECONDS = 60
+_REQUEST_EXPIRY_SECONDS = _STRAGGLER_SECONDS = 60
 _MUST_MATCH = ("landrace_source", "torch", "timm")
 
 Resources = dict[str, float]
@@ -158,12 +158,8 @@ class ClusterPool(Pool):
         # The cluster file is on the head, which need not be where this driver runs.
         read = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(_cluster_file)
         autoscaling = ray.get(read.remote())
-        most = capacity(list(self._live().values()), autoscaling)
-        # A lab's machines join within a minute of `ray up`, and only then show their GPUs.
-        deadline = time.monotonic() + (60 if operation.gpus is None else 0)
-        while most.unknown and time.monotonic() < deadline:
-            time.sleep(1)
-            most = capacity(list(self._live().values()), autoscaling)
+        self._last_worker_seen = time.monotonic()
+        most = self._capacity(autoscaling, patient=operation.gpus is None)
         workers, self.threads, self.bundle = size_pool(operation, most)
         self.gpu, self.workers = "GPU" in self.bundle, min(operation.workers or most_jobs, workers)
         self._limit = workers if operation.workers or operation.gpus else most_jobs
@@ -171,12 +167,25 @@ class ClusterPool(Pool):
         self._inspections: dict[str, Any] = {}
         self._sound: set[str] = set()
         self._counted = (0.0, 0)
-        self._last_worker_seen = time.monotonic()
         self._requester: Any = None
 
     @staticmethod
     def _live() -> dict[str, Resources]:
         return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+
+    def _capacity(self, autoscaling: dict[str, Any], patient: bool) -> Capacity:
+        """A lab's machines show their GPUs only once they have installed landrace and joined."""
+        most = capacity(list(self._live().values()), autoscaling)
+        if patient and most.unknown:
+            self._say("Waiting for the cluster's machines to join.")
+        stragglers_until = time.monotonic() + _STRAGGLER_SECONDS
+        while patient and most.unknown and time.monotonic() < stragglers_until:
+            time.sleep(1)
+            most = capacity(list(self._live().values()), autoscaling)
+            if len(most.nodes) == 1:
+                self._check_patience(0)
+                stragglers_until = time.monotonic() + _STRAGGLER_SECONDS
+        return most
 
     def _request(self) -> None:
         if self._requester:

@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 from functools import lru_cache
-from statistics import median
+from itertools import product
 
 from landrace.core.errors import LandraceError
 from landrace.core.journal import Journal
 from landrace.core.recipe import Recipe
 from landrace.core.state import Training
+from landrace.driver.allowance import Allowance
 from landrace.driver.finals import choose_champions, choose_finalists, repeat_of
 from landrace.driver.orders import Order, Outcome
-from landrace.driver.plan import FINALS_SHARE, MIN_CANDIDATES, Plan, Planner, reference_recipe
-from landrace.driver.purse import EpochPurse, TimePurse, span
+from landrace.driver.plan import Plan, Planner, reference_recipe
+from landrace.driver.purse import EpochPurse, TimePurse
 from landrace.driver.schedule import JournalledSchedule
 from landrace.driver.session import Session
 from landrace.driver.shelf import Shelf
@@ -146,57 +147,20 @@ class SearchSchedule(JournalledSchedule):
             return None
         return order
 
-    def _to_finish(self) -> dict[str, float]:
-        """For each family, what it would still cost to have one candidate at full epochs."""
-        prices = {}
-        for family in self.plan.families:
-            if leader := self._leaders.get(family):
-                done = max(leader.epochs, leader.running_to or 0)
-                prices[family] = self.purse.price(leader.recipe, self.plan.epochs - done)
-            else:
-                recipes = (self._recipe(g) for g in self.plan.known if g["family"] == family)
-                prices[family] = min(self.purse.price(r, self.plan.epochs) for r in recipes)
-        return prices
+    def _left(self) -> float:
+        return self.purse.left() - self._closing_price()
 
     def _ask(self) -> Job | None:
-        purse, plan, to_finish = self.purse, self.plan, self._to_finish()
-        left = purse.left() - self._closing_price()
-        known = [self._recipe(genome) for genome in plan.known]
-        typical = median(purse.price(recipe, plan.rungs[0]) for recipe in known)
-        repeats = span([typical * plan.epochs / plan.rungs[0]] * 2, purse.lanes)
-        finals = max(FINALS_SHARE * purse.amount, repeats) if repeats < 0.2 * purse.amount else 0
-        finals = min(finals, 12 * len(plan.families) * repeats / 2)
-        unseen = max(0, MIN_CANDIDATES - len(self.study.candidates))
-        breadth = min(unseen * typical / purse.lanes, 0.5 * purse.amount)
-        reserved = {
-            family: finals + span([p for f, p in to_finish.items() if f != family], purse.lanes)
-            for family in plan.families
-        }
-        everything = finals + span(list(to_finish.values()), purse.lanes)
-
-        def affordable(genes: Genome, done: int) -> bool:
-            recipe = self._recipe(genes)
-            if recipe.family not in self._leaders and not any(
-                job.genes["family"] == recipe.family for job in self._jobs.values()
-            ):
-                # A family's first candidate is what its reserve is for.
-                least = purse.price(recipe, plan.epochs) <= to_finish[recipe.family]
-                return least or purse.price(recipe, plan.epochs) + reserved[recipe.family] <= left
-            rung = next(rung for rung in plan.rungs if rung > done)
-            if done:
-                # While time is held back for breadth, cheap candidates must not jump the queue.
-                price = max(
-                    purse.price(r, rung - done) for r in [recipe, *(known if breadth else [])]
-                )
-                takes_over = rung == plan.epochs and not breadth
-                return (
-                    price + breadth + (reserved[recipe.family] if takes_over else everything)
-                    <= left
-                )
-            # It must leave time to finish it too, in case it leads.
-            return purse.price(recipe, rung if unseen else plan.epochs) + everything <= left
-
-        return self.study.ask(affordable)
+        allowance = Allowance(
+            self.purse,
+            self.plan,
+            known=[self._recipe(genome) for genome in self.plan.known],
+            leaders=self._leaders,
+            families_out={job.genes["family"] for job in self._jobs.values()},
+            candidates=len(self.study.candidates),
+            left=self._left(),
+        )
+        return self.study.ask(lambda genes, done: allowance.admits(self._recipe(genes), done))
 
     def choose(self) -> Order | None:
         state = self.state
@@ -223,6 +187,18 @@ class SearchSchedule(JournalledSchedule):
             return self._hand_out(self.study.resume(_number(leader.id)))
         return None
 
+    def _next_repeat(self) -> Order | None:
+        state = self.state
+        for family, names in (state.finalists or {}).items():
+            for number, finalist in product(range(state.new_seeds[family]), names):
+                candidate = state.trainings[finalist]
+                name, recipe = repeat_of(candidate, number + 1)
+                # Workers may have been lost since the finalists were chosen.
+                in_time = self.purse.price(candidate.recipe, recipe.epochs) <= self.purse.left()
+                if name not in state.trainings and in_time:
+                    return self.begin_new(name, "repeat", recipe, recipe.epochs, parents=[finalist])
+        return None
+
     def _finals(self) -> Order | None:
         state = self.state
         if state.finalists is None:
@@ -232,18 +208,12 @@ class SearchSchedule(JournalledSchedule):
                 failures = [t.failure for t in state.trainings.values() if t.failure]
                 cause = f"The last failure: {failures[-1]}" if failures else "Run without --finish."
                 raise LandraceError(f"No candidate has a score. {cause}")
-            room = min(self.purse.left() - self._closing_price(), 0.3 * self.purse.amount)
+            room = min(self._left(), 0.3 * self.purse.amount)
             finalists, seeds = choose_finalists(state, self.purse, room)
             self.session.record("finalists", finalists=finalists, seeds=seeds)
         if not state.crowned:
-            for family, names in (state.finalists or {}).items():
-                for number in range(1, state.new_seeds[family] + 1):
-                    for finalist in names:
-                        name, recipe = repeat_of(state.trainings[finalist], number)
-                        if name not in state.trainings:
-                            return self.begin_new(
-                                name, "repeat", recipe, recipe.epochs, parents=[finalist]
-                            )
+            if order := self._next_repeat():
+                return order
             if any(state.trainings[name].role == "repeat" for name in self.out):
                 return None
             self.session.record("champions", champions=choose_champions(state))

@@ -19,8 +19,7 @@ from landrace.search.space import Choice, Gene, Genome
 from landrace.train.speed import Speed
 
 MIN_EPOCHS, MAX_EPOCHS = 2, 60
-MIN_CANDIDATES = 18
-REFERENCE_SHARE, FORCED_REFERENCE_SHARE, FINALS_SHARE = 0.2, 0.5, 0.12
+REFERENCE_SHARE, FORCED_REFERENCE_SHARE = 0.2, 0.5
 _START_SECONDS, _CACHED_PIXELS_PER_SECOND = 12, 4e7
 # Under an epoch budget nothing else bounds a network. In epochs of ResNet-18 at 224 px:
 _CPU_EPOCH_LIMIT = 1.0

@@ -4,6 +4,8 @@ import io
 import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -40,26 +42,42 @@ class _Calibrated(nn.Module):
         return probabilities
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 def to_onnx(net: Classifier, image_size: int, temperature: float = 1.0) -> bytes:
     """One file with a free batch size, from the network's input to calibrated probabilities."""
+    model, example = (
+        _Calibrated(net, temperature).eval(),
+        (torch.zeros(2, 3, image_size, image_size),),
+    )
+    names: dict[str, Any] = {"input_names": [INPUT], "output_names": [OUTPUT]}
     file: Any = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            # The tracing exporter takes a second where the newer one takes most of a minute.
+    with _quietly():
+        # The tracing exporter takes a second where the newer one can take a minute, but it
+        # lacks a few operators of timm's models.
+        with suppress(RuntimeError):
+            axes = {INPUT: {0: "batch"}, OUTPUT: {0: "batch"}}
             torch.onnx.export(
-                _Calibrated(net, temperature).eval(),
-                (torch.zeros(2, 3, image_size, image_size),),
-                file,
-                input_names=[INPUT],
-                output_names=[OUTPUT],
-                dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
-                opset_version=17,
-                dynamo=False,
+                model, example, file, dynamic_axes=axes, opset_version=17, dynamo=False, **names
+            )
+            return bytes(file.getvalue())
+        try:
+            program = torch.onnx.export(
+                model, example, dynamic_shapes=({0: "batch"},), verbose=False, **names
             )
         except RuntimeError as error:
             raise LandraceError(f"This network has no ONNX form: {last_line(error)}") from None
-    return bytes(file.getvalue())
+    assert program
+    return bytes(program.model_proto.SerializeToString())
 
 
 def _session(model: bytes, threads: int = 0) -> Any:
@@ -141,21 +159,17 @@ def quantize(model: bytes, pixels: Pixels) -> bytes:
         def get_next(self) -> Any:
             return next(batches, None)
 
-    logging.disable(logging.WARNING)
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
-            source.write_bytes(model)
-            quantization.quantize_static(
-                source,
-                target,
-                Images(),
-                per_channel=True,
-                # Processors without VNNI overflow on full eight-bit weights.
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
-            )
-            return target.read_bytes()
-    finally:
-        logging.disable(logging.NOTSET)
+    with _quietly(), tempfile.TemporaryDirectory() as scratch:
+        source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
+        source.write_bytes(model)
+        quantization.quantize_static(
+            source,
+            target,
+            Images(),
+            per_channel=True,
+            # Processors without VNNI overflow on full eight-bit weights.
+            reduce_range=True,
+            activation_type=quantization.QuantType.QUInt8,
+            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
+        )
+        return target.read_bytes()

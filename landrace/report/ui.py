@@ -6,7 +6,7 @@ import sqlite3
 import time
 import warnings
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 from landrace.core.errors import InputError, LandraceError
 from landrace.core.lease import is_held, read_lease
@@ -34,36 +34,33 @@ def _experiment(state: RunState) -> str | None:
 
 def serve(state: RunState, port: int | None, announce: Callable[[str], None]) -> None:
     """It runs in this process, so that no server is left behind however this one ends."""
-    uri = embedded_uri(state)
-    with _listen(port) as listener:
-        # While a driver on this machine writes this database, the follower waits its turn.
-        follower = Follower(
-            state, uri, keep_index=read_index(state).get("tracking_uri") in (uri, None)
-        )
-        try:
-            if not is_held(read_lease(state.store)) and (problem := follower.finish(None)):
+    uri, running = embedded_uri(state), is_held(read_lease(state.store))
+    with _listen(port) as listener, ExitStack() as stack:
+        # A driver on this machine that writes this database is its only writer.
+        if not (running and state.start.get("tracking_uri") == uri and _experiment(state)):
+            follower = Follower(state, uri, read_index(state).get("tracking_uri") in (uri, None))
+            stack.callback(follower.stop)
+            if not running and (problem := follower.finish(None)):
                 raise LandraceError(f"The MLflow database could not be built: {problem}")
-            deadline = time.monotonic() + 120
-            while not (experiment := _experiment(state)):
-                if time.monotonic() > deadline:
-                    raise LandraceError("The MLflow database is not ready. Try again in a minute.")
-                time.sleep(0.5)
-            os.environ.update(
-                _MLFLOW_SERVER_FILE_STORE=uri,
-                _MLFLOW_SERVER_REGISTRY_STORE=uri,
-                _MLFLOW_SERVER_ARTIFACT_ROOT=(embedded_folder(state) / "mlflow-artifacts").as_uri(),
-                _MLFLOW_SGI_NAME="uvicorn",
-                MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
-                MLFLOW_LOGGING_LEVEL="ERROR",
-            )
-            warnings.filterwarnings("ignore", module="mlflow")
-            import uvicorn
-            from mlflow.server.fastapi_app import app
+        deadline = time.monotonic() + 120
+        while not (experiment := _experiment(state)):
+            if time.monotonic() > deadline:
+                raise LandraceError("The MLflow database is not ready. Try again in a minute.")
+            time.sleep(0.5)
+        os.environ.update(
+            _MLFLOW_SERVER_FILE_STORE=uri,
+            _MLFLOW_SERVER_REGISTRY_STORE=uri,
+            _MLFLOW_SERVER_ARTIFACT_ROOT=(embedded_folder(state) / "mlflow-artifacts").as_uri(),
+            _MLFLOW_SGI_NAME="uvicorn",
+            MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+            MLFLOW_LOGGING_LEVEL="ERROR",
+        )
+        warnings.filterwarnings("ignore", module="mlflow")
+        import uvicorn
+        from mlflow.server.fastapi_app import app
 
-            view = f"#/experiments/{experiment}/runs?workflowType=machine_learning"
-            announce(
-                f"http://127.0.0.1:{listener.getsockname()[1]}/{view}&viewStateShareKey={VIEW_KEY}"
-            )
-            uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
-        finally:
-            follower.stop()
+        view = f"#/experiments/{experiment}/runs?workflowType=machine_learning"
+        announce(
+            f"http://127.0.0.1:{listener.getsockname()[1]}/{view}&viewStateShareKey={VIEW_KEY}"
+        )
+        uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])

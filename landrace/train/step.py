@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, distributed
 
 from landrace.core.recipe import Recipe
+from landrace.core.specs import TimmSpec
 from landrace.data.augment import augment, to_float
 from landrace.models.build import Classifier
 from landrace.train.device import autocast, compute_type
@@ -35,7 +36,11 @@ class Step:
         self._weights = weights.to(self.device)
         self._scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.graphed = (
-            self.device.type == "cuda" and self.workers == 1 and self.dtype != torch.float16
+            self.device.type == "cuda"
+            and self.workers == 1
+            and self.dtype != torch.float16
+            # A timm model may branch on its data, which a graph cannot replay.
+            and not isinstance(recipe.network, TimmSpec)
         )
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: list[Tensor] = []
