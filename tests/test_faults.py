@@ -121,7 +121,7 @@ def with_bad_candidates(order, shop, pulse):
 
 
 def test_bad_candidates_fail_with_their_cause_and_the_search_goes_on(leaves, tmp_path):
-    state = run(leaves, tmp_path / "run", with_bad_candidates, hang_seconds=12, budget="40epochs")
+    state = run(leaves, tmp_path / "run", with_bad_candidates, hang_seconds=20, budget="40epochs")
     failures = {t.id: t.failure.split(":")[0] for t in state.trainings.values() if t.failure}
     assert failures == {
         "c001": "diverged",

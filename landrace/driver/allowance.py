@@ -31,11 +31,14 @@ class Allowance:
         self._to_finish = {f: self._finishing_price(f, leaders.get(f)) for f in plan.families}
 
         first_rung = median(purse.price(recipe, plan.rungs[0]) for recipe in known)
-        two_repeats = span([first_rung * plan.epochs / plan.rungs[0]] * 2, purse.lanes)
+        best = max(leaders.values(), key=lambda leader: leader.standing, default=None)
+        repeat = purse.price(best.recipe if best else known[0], plan.epochs)
+        two_repeats = span([repeat] * 2, purse.lanes)
         self._finals = 0.0
         if two_repeats < 0.2 * purse.amount:
             all_repeats = _MOST_REPEATS_OF_A_FAMILY * len(plan.families) * two_repeats / 2
-            self._finals = min(max(FINALS_SHARE * purse.amount, two_repeats), all_repeats)
+            least = purse.margin * two_repeats
+            self._finals = min(max(FINALS_SHARE * purse.amount, least), all_repeats)
         unseen = max(0, MIN_CANDIDATES - candidates)
         self._breadth = min(unseen * first_rung / purse.lanes, 0.5 * purse.amount)
 

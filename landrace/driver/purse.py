@@ -16,6 +16,8 @@ class EpochPurse:
 
     lanes = 1
     """How many workers spend the budget side by side."""
+    margin = 1.0
+    """What a reserve must be over its price, because the jobs before it may run late."""
 
     def __init__(self, session: Session, budget: Budget, planner: Planner) -> None:
         self.session, self.amount, self.planner = session, budget.amount, planner
@@ -41,6 +43,8 @@ class EpochPurse:
 
 class TimePurse(EpochPurse):
     """Counts seconds on the wall, and corrects the plan's estimates as jobs come back."""
+
+    margin = 1.15
 
     def __init__(self, session: Session, budget: Budget, planner: Planner) -> None:
         super().__init__(session, budget, planner)
