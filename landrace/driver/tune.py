@@ -12,6 +12,7 @@ from typing import Any
 
 import ray
 from ray import cloudpickle, tune
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from landrace.core.errors import LandraceError
@@ -155,6 +156,18 @@ class Dispatcher(Searcher):
                 ray.kill(trial.temporary_state.ray_actor)
 
 
+class _NewestFirst(FIFOScheduler):
+    """Gives a freed actor to the job that was asked for in its place.
+
+    Tune would give it to the oldest waiting job and kill the actor being started for that one,
+    so that a large pool never finished starting.
+    """
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        newest = tune_controller.get_trials()[-1:]
+        return next((trial for trial in newest if trial.status == "PENDING"), None)
+
+
 class _Events(tune.Callback):
     """Tune takes an exception in a trial's callback for that trial's, so hold it until later."""
 
@@ -193,6 +206,7 @@ def run_on_tune(
             tune.with_resources(trainable, tune.PlacementGroupFactory([pool.bundle])),
             tune_config=tune.TuneConfig(
                 search_alg=dispatcher,
+                scheduler=_NewestFirst(),
                 num_samples=-1,
                 max_concurrent_trials=4096,
                 reuse_actors=True,
