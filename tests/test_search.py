@@ -221,10 +221,11 @@ def test_the_ui_serves_this_search_on_loopback(searched, tmp_path):
                 from playwright.sync_api import sync_playwright
 
                 with sync_playwright() as playwright:
-                    page = playwright.chromium.launch(executable_path=chromium).new_page()
+                    browser = playwright.chromium.launch(executable_path=chromium)
+                    page = browser.new_page(viewport={"width": 2200, "height": 1400})
                     page.route(lambda url: "//127.0.0.1:" not in url, lambda route: route.abort())
                     page.goto(link)
-                    page.get_by_text("c001 resnet").wait_for(timeout=90_000)
-                    page.get_by_text("epochs_trained").wait_for()
+                    page.get_by_text("c001 resnet").first.wait_for(timeout=90_000)
+                    page.get_by_text("epochs_trained").first.wait_for()
         finally:
             os.kill(server.pid, signal.SIGKILL)
