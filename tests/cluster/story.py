@@ -92,7 +92,7 @@ def main(folder, data, weights):
             "--out",
             RUN,
             "--budget",
-            "22epochs",
+            "30epochs",
             "--gpus",
             "0",
         ]
