@@ -64,7 +64,8 @@ def with_accidents(marks, order, shop, pulse):
             print(order.id, len(trainer.history), file=log)
         return run_epoch(trainer)
 
-    if order.stop == 4 and checkpoint.exists() and first_time(marks, "torn"):
+    promoted = order.stop == 4 and order.id != "c002"
+    if promoted and checkpoint.exists() and first_time(marks, "torn"):
         os.truncate(checkpoint, 5000)
     if order.id == "c005" and first_time(marks, "full"):
         write = Store.write
