@@ -17,11 +17,11 @@ WORKERS, SEEDS = 8, 3
 SHARES = np.arange(1, 251) / 1000
 
 
-def simulate(name: str, seed: int, one_workers_seconds: float) -> list[float]:
-    """A score is seen when its job comes back."""
+def simulate(name: str, seed: int, moments: np.ndarray, **options) -> list[float]:
+    """The regret at each moment. A score is seen when its job comes back."""
     task, out, now, seen = LcBench(name), [], 0.0, [(0.0, 0.0)]
-    study = Study(task.space, max_epochs=52, seed=derive_seed(name, seed))
-    while now < SHARES[-1] * one_workers_seconds:
+    study = Study(task.space, max_epochs=52, seed=seed, **options)
+    while now < moments[-1]:
         while len(out) < WORKERS and (job := study.ask()):
             curve = np.vstack([[0, 0], task.curve(job.genes)])
             ends = now + curve[job.stop_epoch, 0] - curve[job.start_epoch, 0]
@@ -32,10 +32,7 @@ def simulate(name: str, seed: int, one_workers_seconds: float) -> list[float]:
         study.tell(job, scores)
         seen.append((now, max(seen[-1][1], scores.max())))
     times, best = np.array(seen).T
-    return [
-        task.regret(best[at - 1])
-        for at in np.searchsorted(times, SHARES * one_workers_seconds, "right")
-    ]
+    return [task.regret(best[at - 1]) for at in np.searchsorted(times, moments, "right")]
 
 
 def proposal_seconds(results: int) -> np.ndarray:
@@ -64,7 +61,10 @@ def main() -> None:
         )
     regrets, seconds = lcbench_runs("landrace")
     runs = [
-        remembered(f"parallel/{name}-{seed}", partial(simulate, name, seed, total))
+        remembered(
+            f"parallel/{name}-{seed}",
+            partial(simulate, name, derive_seed(name, seed), SHARES * total),
+        )
         for seed in range(SEEDS)
         for name, total in zip(reporting_tasks(), seconds[..., -1].mean(1), strict=True)
     ]

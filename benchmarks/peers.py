@@ -8,8 +8,12 @@ from random import Random
 
 import numpy as np
 
+from benchmarks.quick_trees import quick_trees
 from landrace.search.space import Choice, Int, Space
 from landrace.search.study import Study
+
+# landrace's own first rung. At their default of one epoch, Optuna and Syne Tune do much worse.
+FIRST_RUNG = 2
 
 
 def run_study(task, seed, **options):
@@ -75,7 +79,7 @@ def run_optuna(task, seed):
                 raise optuna.TrialPruned
         return score
 
-    pruner = optuna.pruners.HyperbandPruner(min_resource=1, max_resource=task.max_epochs)
+    pruner = optuna.pruners.HyperbandPruner(min(FIRST_RUNG, task.max_epochs), task.max_epochs)
     optuna.create_study(
         study_name=f"seed {seed}",
         direction="maximize",
@@ -131,7 +135,7 @@ def _run_syne_tune(task, seed, with_epochs, without_epochs):
     # The score is given as an error, so that every scheduler runs in its default direction.
     options = {"metric": "error", "random_seed": seed}
     if task.max_epochs > 1:
-        options |= {"time_attr": "epoch", "max_t": task.max_epochs}
+        options |= {"time_attr": "epoch", "max_t": task.max_epochs, "grace_period": FIRST_RUNG}
     scheduler = getattr(baselines, with_epochs if task.max_epochs > 1 else without_epochs)
     scheduler = scheduler(space, **options)
     for number in itertools.count():
@@ -152,8 +156,13 @@ def run_asha(task, seed):
     _run_syne_tune(task, seed, "ASHA", None)
 
 
-def run_syne_tune(task, seed):
+def run_stock_syne_tune(task, seed):
     _run_syne_tune(task, seed, "ASHACQR", "CQR")
+
+
+def run_syne_tune(task, seed):
+    with quick_trees(all(isinstance(gene, Choice) for gene in task.space.values())):
+        run_stock_syne_tune(task, seed)
 
 
 def run_nevergrad(task, seed):

@@ -37,7 +37,7 @@ def transforms(size: int, strength: float) -> v2.Compose:
     return v2.Compose([v2.Resize((size, size)), *steps, v2.Normalize(IMAGENET_MEAN, IMAGENET_STD)])
 
 
-def network(recipe: Recipe, classes: int, weights: Path) -> nn.Module:
+def network(recipe: Recipe, classes: int, weights: Path | None) -> nn.Module:
     spec = recipe.network
     if not isinstance(spec, ResNetSpec):
         # torchvision has no PDD-Net, so ours is trained in the stock way.
@@ -46,15 +46,21 @@ def network(recipe: Recipe, classes: int, weights: Path) -> nn.Module:
         return net
     block = models.resnet.BasicBlock if spec.block == "basic" else models.resnet.Bottleneck
     net = models.ResNet(block, list(spec.depths), classes, zero_init_residual=True)
-    net.load_state_dict(
-        {k: v for k, v in load_file(weights).items() if "fc." not in k}, strict=False
-    )
+    if weights:
+        trunk = {name: value for name, value in load_file(weights).items() if "fc." not in name}
+        net.load_state_dict(trunk, strict=False)
     return net
+
+
+def optimizer(recipe: Recipe, net: nn.Module) -> torch.optim.Optimizer:
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(net.parameters(), momentum=0.9, weight_decay=recipe.weight_decay)
+    return torch.optim.AdamW(net.parameters(), weight_decay=recipe.weight_decay)
 
 
 class StockLoop:
     def __init__(
-        self, recipe: Recipe, data: Path, weights: Path, device: torch.device, workers: int
+        self, recipe: Recipe, data: Path, weights: Path | None, device: torch.device, workers: int
     ):
         self.recipe, self.device, self.steps = recipe, device, 0
         torch.manual_seed(recipe.seed)
@@ -73,7 +79,7 @@ class StockLoop:
             for split, on in (("train", True), ("validation", False))
         )
         self.net = network(recipe, len(self.train.dataset.classes), weights).to(device)
-        self.optimizer = torch.optim.AdamW(self.net.parameters(), weight_decay=recipe.weight_decay)
+        self.optimizer = optimizer(recipe, self.net)
 
     def _logits(self, images):
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
