@@ -1,61 +1,80 @@
 """Take evolution apart on LCBench's development tasks, one change at a time."""
 
+import argparse
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from sklearn.gaussian_process.kernels import WhiteKernel
 
+from benchmarks import scenarios
 from benchmarks.common import print_table, remembered
-from benchmarks.peers import run_study
-from benchmarks.replay import play
-from benchmarks.tasks import DEVELOPMENT, LcBench
+from benchmarks.tasks import DEVELOPMENT
 from landrace.core.seeds import derive_seed
 from landrace.search.evolution import Evolution
 from landrace.search.strategy import Strategy
 
-SEEDS, EPOCHS = 5, 5 * 52
+SEEDS = 5
 
 
-def tuned(**changes) -> dict:
-    return {
-        "strategy": type("Variant", (Evolution,), {"tuning": replace(Evolution.tuning, **changes)})
-    }
+def _with(**members) -> dict:
+    return {"strategy": type("Variant", (Evolution,), members)}
 
 
-VARIANTS = {
-    "as shipped": {},
-    "no screening: one offspring": tuned(offspring=1),
-    "no optimism in breeding": tuned(optimism=0),
-    "six parents": tuned(parents=6),
-    "promotion by successive halving": {
-        "strategy": type("Variant", (Evolution,), {"promotion": Strategy.promotion})
+def _tuned(**changes) -> dict:
+    return _with(tuning=replace(Evolution.tuning, **changes))
+
+
+def _surrogate_with(**members) -> dict:
+    def make(self, history) -> None:
+        Evolution.__init__(self, history)
+        vars(self.surrogate).update(members)
+
+    return _with(__init__=make)
+
+
+CHANGES = {
+    "plain": {
+        "one offspring, unscreened": _tuned(offspring=1),
+        "no optimism in breeding": _tuned(optimism=0),
+        "promotion by successive halving": _with(promotion=Strategy.promotion),
+        "a one-epoch rung": {"rungs": (1, 2, 6, 17, 52)},
     },
-    "a one-epoch rung": {"rungs": (1, 2, 6, 17, 52)},
+    "folded": {"random search with rungs": {"strategy": "random"}},
+    "categorical": {"categories taken as a scale": {"ordered": True}},
+    "conditional": {"every gene always active": {"declared": False}},
+    "noisy": {"no noise term": _surrogate_with(noise=WhiteKernel(1e-4, (1e-4, 1.1e-4)))},
+    "in_parallel": {"jobs in flight ignored": _surrogate_with(_in_flight=list)},
+    "costly": {"prices ignored": {"told": False}},
+    "known_founders": {"bounds as for random founders": _tuned(known_optimism=3)},
 }
 
 
-def regrets(options: dict) -> list:
-    optimizer = partial(run_study, **options)
+def regrets(scenario: str, options: dict) -> list[float]:
+    """Each run's mean regret over the second half of its budget."""
+    run = getattr(scenarios, scenario)
     return [
-        [
-            play(optimizer, LcBench(task, EPOCHS), derive_seed(task, seed))["regrets"]
-            for seed in range(SEEDS)
-        ]
+        run(task, derive_seed(task, seed), **options)[50:].mean()
         for task in DEVELOPMENT
+        for seed in range(SEEDS)
     ]
 
 
-def main() -> None:
+def main(only: list[str]) -> None:
     rows = []
-    for name, options in VARIANTS.items():
-        runs = np.array(remembered(f"ablation/{name.replace(':', '')}", partial(regrets, options)))
-        cells = []
-        for found in (runs[..., EPOCHS // 2 - 1], runs[..., -1]):
-            error = np.sqrt(found.var(1, ddof=1).mean() / found.size)
-            cells.append(f"{found.mean():.2f} ± {error:.2f}")
-        rows.append([name, *cells])
-    print_table(["Evolution", "Regret after 2.5 trainings", "After 5"], rows)
+    for scenario in only:
+        shipped, *others = (
+            np.array(remembered(f"ablation/{scenario}/{name}", partial(regrets, scenario, options)))
+            for name, options in ({"as shipped": {}} | CHANGES[scenario]).items()
+        )
+        for name, changed in zip(CHANGES[scenario], others, strict=True):
+            loss = changed - shipped
+            effect = f"{loss.mean():+.2f} ± {loss.std(ddof=1) / len(loss) ** 0.5:.2f}"
+            rows.append([scenario, f"{shipped.mean():.2f}", name, effect])
+    print_table(["Scenario", "Regret", "Change", "Its effect"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=list(CHANGES), default=list(CHANGES))
+    main(**vars(parser.parse_args()))

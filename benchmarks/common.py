@@ -4,6 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,12 @@ def remembered(name: str, measure: Callable[[], Any]) -> Any:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
     return json.loads(path.read_text())
+
+
+def in_a_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """So that a measurement inherits no memory, threads or allocator settings from the last."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def print_table(header: list[str], rows: list[list[Any]]) -> None:

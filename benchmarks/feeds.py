@@ -1,13 +1,10 @@
 """Feed a dataset to the training loop without a driver."""
 
-import numpy as np
-
 from landrace.data.cache import Split
+from landrace.data.dataset import Dataset
 from landrace.train.feed import Feed
 
 
-def feed_of(dataset, split, size, device, resident=None) -> Feed:
-    samples, classes = dataset.samples, dataset.classes
-    rows = np.array([row for row, sample in enumerate(samples) if sample.split == split])
-    labels = np.array([classes.index(samples[row].label) for row in rows])
-    return Feed(Split(dataset.cache([size])[size], rows, labels), device, resident)
+def feed_of(dataset: Dataset, split: str, size: int, device, resident=None) -> Feed:
+    part = dataset.rows(split, dataset.classes)
+    return Feed(Split(dataset.cache([size])[size], part.rows, part.labels), device, resident)

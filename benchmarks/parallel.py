@@ -17,12 +17,12 @@ WORKERS, SEEDS = 8, 3
 SHARES = np.arange(1, 251) / 1000
 
 
-def simulate(name: str, seed: int, moments: np.ndarray, **options) -> list[float]:
+def simulate(name: str, seed: int, moments: np.ndarray, workers=WORKERS, **options) -> list[float]:
     """The regret at each moment. A score is seen when its job comes back."""
     task, out, now, seen = LcBench(name), [], 0.0, [(0.0, 0.0)]
     study = Study(task.space, max_epochs=52, seed=seed, **options)
     while now < moments[-1]:
-        while len(out) < WORKERS and (job := study.ask()):
+        while len(out) < workers and (job := study.ask()):
             curve = np.vstack([[0, 0], task.curve(job.genes)])
             ends = now + curve[job.stop_epoch, 0] - curve[job.start_epoch, 0]
             heapq.heappush(

@@ -2,13 +2,11 @@
 
 import argparse
 import json
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from multiprocessing import get_context
 
 import numpy as np
 
-from benchmarks.common import RESULTS, data_folder, print_table, remembered
+from benchmarks.common import RESULTS, data_folder, in_a_new_process, print_table, remembered
 from benchmarks.no_search import no_search
 from benchmarks.searches import landrace_search
 from benchmarks.stock_search import stock_search
@@ -32,11 +30,6 @@ def _measure(data: str, arm: str, seed: int, minutes: int) -> dict:
     if arm == "no-search":
         return no_search(_dataset(data), seconds, seed)
     return stock_search(path, seconds, seed, arm == "stock-pretrained")
-
-
-def _in_a_new_process(*arguments) -> dict:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_measure, *arguments).result()
 
 
 def mean_curve(runs: list[dict], seconds: int) -> np.ndarray:
@@ -85,7 +78,7 @@ def main(data: list[str], arms: list[str], seeds: list[int], minutes: int) -> No
         for seed in seeds:
             # The stock loop reads class folders, which only beans has for each split.
             for arm in (arm for arm in arms if name == "beans" or not arm.startswith("stock")):
-                measure = partial(_in_a_new_process, name, arm, seed, minutes)
+                measure = partial(in_a_new_process, _measure, name, arm, seed, minutes)
                 remembered(f"race/{name}-{minutes}m/{arm}-{seed}", measure)
         report(name, minutes)
 

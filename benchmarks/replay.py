@@ -90,13 +90,13 @@ def lcbench(names: list[str]) -> None:
 
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 4), layout="constrained")
+    figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
     for name, (regrets, _) in runs.items():
         width = 3 if name == "landrace" else 1.3
         axes.plot(np.arange(1, LcBench.budget + 1) / 52, regrets.mean((0, 1)), label=name, lw=width)
     axes.set(xlabel="Budget, in full trainings", ylabel="Mean regret", ylim=(-0.1, 1), xlim=(0, 20))
-    axes.legend(ncols=2, frameon=False)
+    figure.legend(loc="outside right upper", frameon=False)
     axes.grid(alpha=0.3)
     figure.savefig(RESULTS / "lcbench.png", dpi=110)
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.parallel import simulate
 from benchmarks.peers import run_study
 from benchmarks.replay import padded, play
-from benchmarks.tasks import DEVELOPMENT, LcBench
+from benchmarks.tasks import LcBench
 from landrace.search.space import Choice, Float, Space
 from landrace.search.study import Study
 
@@ -25,8 +25,12 @@ def _by_share(regrets: list[float]) -> np.ndarray:
     return padded(regrets[:EPOCHS], EPOCHS)[(SHARES * EPOCHS).astype(int) - 1]
 
 
+def _run(task, seed: int, **options) -> np.ndarray:
+    return _by_share(play(partial(run_study, **options), task, seed)["regrets"])
+
+
 def plain(name: str, seed: int, **options) -> np.ndarray:
-    return _by_share(play(partial(run_study, **options), LcBench(name, EPOCHS), seed)["regrets"])
+    return _run(LcBench(name, EPOCHS), seed, **options)
 
 
 class _Disguised:
@@ -48,8 +52,7 @@ def categorical(name: str, seed: int, ordered: bool = False, **options) -> np.nd
     for key, gene in LcBench.space.items():
         values = rng.sample([gene.value(step / 4) for step in range(5)], 5)
         space[key] = Choice(*values, ordered=ordered)
-    task = _Disguised(name, space, dict)
-    return _by_share(play(partial(run_study, **options), task, seed)["regrets"])
+    return _run(_Disguised(name, space, dict), seed, **options)
 
 
 def conditional(name: str, seed: int, declared: bool = True, **options) -> np.ndarray:
@@ -68,12 +71,10 @@ def conditional(name: str, seed: int, declared: bool = True, **options) -> np.nd
             own = {key: scales[key].value(1 - scales[key].position(v)) for key, v in own.items()}
         return genes | own
 
-    task = _Disguised(name, space, reveal)
-    return _by_share(play(partial(run_study, **options), task, seed)["regrets"])
+    return _run(_Disguised(name, space, reveal), seed, **options)
 
 
-def folded(name: str, seed: int, **options) -> np.ndarray:
-    """Each range is folded at a random point, since LCBench's best values are often at an end."""
+def _folded_task(name: str, seed: int) -> _Disguised:
     rng = Random(seed)
     folds = {key: (rng.uniform(0.2, 0.8), rng.random() < 0.5) for key in LcBench.space}
 
@@ -84,8 +85,12 @@ def folded(name: str, seed: int, **options) -> np.ndarray:
             found[key] = LcBench.space[key].value(1 - position if inverted else position)
         return found
 
-    task = _Disguised(name, dict.fromkeys(folds, Float(0, 1)), reveal)
-    return _by_share(play(partial(run_study, **options), task, seed)["regrets"])
+    return _Disguised(name, dict.fromkeys(folds, Float(0, 1)), reveal)
+
+
+def folded(name: str, seed: int, **options) -> np.ndarray:
+    """Each range is folded at a random point, since LCBench's best values are often at an end."""
+    return _run(_folded_task(name, seed), seed, **options)
 
 
 def noisy(name: str, seed: int, **options) -> np.ndarray:
@@ -124,18 +129,14 @@ def costly(name: str, seed: int, told: bool = True, **options) -> np.ndarray:
     return np.array(task.regrets)[reached.clip(0)]
 
 
-def eight_workers(name: str, seed: int, **options) -> np.ndarray:
-    """They get as long as one full training of median length takes."""
-    return np.array(simulate(name, seed, SHARES * _median_seconds(name), **options))
-
-
-@cache
-def _best_of_200(name: str) -> dict:
-    task, space, rng = LcBench(name), Space(LcBench.space), Random(name)
-    return max((space.sample(rng) for _ in range(200)), key=lambda genes: task.curve(genes)[-1, 1])
+def in_parallel(name: str, seed: int, **options) -> np.ndarray:
+    """Sixteen workers get as long as one full training of median length takes."""
+    return np.array(simulate(name, seed, SHARES * _median_seconds(name), 16, **options))
 
 
 def known_founders(name: str, seed: int, **options) -> np.ndarray:
-    """The study starts from good genomes of four other tasks."""
-    others = Random(seed).sample([other for other in DEVELOPMENT if other != name], 4)
-    return plain(name, seed, initial=[_best_of_200(other) for other in others], **options)
+    """The folded task, started from four of the best dozen of 100 random genomes."""
+    task, rng = _folded_task(name, seed), Random(seed)
+    drawn = [Space(task.space).sample(rng) for _ in range(100)]
+    drawn.sort(key=lambda genes: -task.curve(task.reveal(genes))[-1, 1])
+    return _run(task, seed, initial=drawn[:12:3], **options)

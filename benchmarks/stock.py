@@ -62,7 +62,7 @@ class StockLoop:
     def __init__(
         self, recipe: Recipe, data: Path, weights: Path | None, device: torch.device, workers: int
     ):
-        self.recipe, self.device, self.steps = recipe, device, 0
+        self.recipe, self.device, self.done = recipe, device, 0
         torch.manual_seed(recipe.seed)
         self.train, self.validation = (
             torch.utils.data.DataLoader(
@@ -85,17 +85,22 @@ class StockLoop:
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.device.type == "cuda"):
             return self.net(images.to(self.device, non_blocking=True))
 
-    def run_epoch(self) -> dict:
+    def steps(self):
         self.net.train()
         for images, labels in self.train:
             self.optimizer.param_groups[0]["lr"] = scheduled_rate(
-                self.recipe, self.steps, len(self.train)
+                self.recipe, self.done, len(self.train)
             )
             self.optimizer.zero_grad()
             labels = labels.to(self.device, non_blocking=True)
             nn.functional.cross_entropy(self._logits(images).float(), labels).backward()
             self.optimizer.step()
-            self.steps += 1
+            self.done += 1
+            yield
+
+    def run_epoch(self) -> dict:
+        for _ in self.steps():
+            pass
         self.net.eval()
         with torch.no_grad():
             right = [

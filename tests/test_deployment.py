@@ -22,7 +22,9 @@ from benchmarks.feeds import feed_of
 from landrace.config import load_recipe
 from landrace.core.errors import LandraceError
 from landrace.core.recipe import DataOptions
+from landrace.data.augment import to_float
 from landrace.data.dataset import load_dataset
+from landrace.models.build import Classifier
 from landrace.report import onnx
 from landrace.report.mirror import Mirror
 from landrace.train.loop import Trainer
@@ -90,6 +92,22 @@ def test_a_model_folder_holds_no_code(exported):
     facts = json.loads((exported / "model.json").read_text())["onnx"]
     assert facts["model.int8.onnx"]["bytes"] < 0.6 * facts["model.onnx"]["bytes"]
     assert "3. synthetic rust" in (exported / "README.md").read_text()
+
+
+def test_a_network_that_cannot_be_traced_is_exported_without_a_word(capfd):
+    class Widening(torch.nn.Conv2d):
+        """As VGG does on small images, it pools to a larger map."""
+
+        forward_features = torch.nn.Conv2d.forward
+
+        def forward_head(self, features):
+            return torch.nn.functional.adaptive_avg_pool2d(features, 7).flatten(1)
+
+    net = Classifier(Widening(3, 2, 16, 16))
+    pixels = np.random.default_rng(0).integers(256, size=(3, 32, 32, 3), dtype=np.uint8)
+    expected = net(to_float(torch.from_numpy(pixels))).softmax(1).detach().numpy()
+    assert np.allclose(onnx.run_onnx(onnx.to_onnx(net, 32), pixels), expected, atol=1e-5)
+    assert capfd.readouterr() == ("", "")
 
 
 def test_export_does_not_write_over_other_files(searched, tmp_path):

@@ -24,6 +24,7 @@ specs = st.builds(
     block=st.sampled_from(["basic", "bottleneck"]),
     depths=st.tuples(*[st.integers(1, 3)] * 4),
     width=widths,
+    max_width=st.sampled_from([64, 192, 512]),
 ) | st.builds(
     PddNetSpec,
     convolutions=st.tuples(*[st.integers(1, 3)] * 5),

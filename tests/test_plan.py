@@ -113,10 +113,17 @@ def test_with_papers_takes_the_largest_size_that_fits():
 
 
 def test_a_family_that_cannot_meet_a_limit_is_named():
-    plan = planner(max_parameters="3M", resnet_width=1).plan(Budget.parse("15m"))
+    plan = planner(max_parameters="3M", resnet_width=1, max_width=512).plan(Budget.parse("15m"))
     assert plan.families == ["pddnet"] and "Left out: resnet, because" in plan.notes[0]
     with pytest.raises(InputError, match="No network is within the limits"):
         planner(max_parameters=100).plan(Budget.parse("15m"))
+
+
+def test_under_a_limit_a_resnet_keeps_its_early_stages_whole():
+    made = planner(max_parameters="3M")
+    known = [genome for genome in made.plan(Budget.parse("15m")).known if "block" in genome]
+    assert known and all(g["resnet_width"] == 1 and g["max_width"] >= 128 for g in known)
+    assert not any(made.problem.broken_limit(made.problem.recipe(genome)) for genome in known)
 
 
 def test_a_timm_model_can_be_a_family(tmp_path):

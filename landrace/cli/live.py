@@ -86,10 +86,10 @@ class Terminal(Observer):
             and not self._console.is_terminal
         ):
             t = state.trainings[event["id"]]
+            names = " ".join(dict.fromkeys([t.id, t.family, t.recipe.network.label]))
             line = (
-                f"{t.id} {t.family} {t.recipe.network.label} at {t.recipe.image_size} px, epoch "
-                f"{t.epochs}/{t.recipe.epochs}: validation {SCORES[state.metric]} "
-                f"{t.val_score:.3f} "
+                f"{names} at {t.recipe.image_size} px, epoch {t.epochs}/{t.recipe.epochs}: "
+                f"validation {SCORES[state.metric]} {t.val_score:.3f} "
                 f"[{budget_line(state, event['spent'])}]"
             )
         if line:

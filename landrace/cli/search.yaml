@@ -27,6 +27,7 @@ genes:
   # depth3: {min: 1, max: 48}
   # depth4: {min: 1, max: 6}
   # resnet_width: 1.0                         # varies from 0.125 under a limit or `minimize`
+  # max_width: 512                            # the same, from 64: narrows only the late stages
   # convolutions1: {min: 1, max: 2}           # PDD-Net's, and likewise to convolutions5
   # width: {min: 0.125, max: 1.0}
   # dense_layers: {min: 1, max: 8}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import yaml
 
 from landrace.core.errors import InputError
-from landrace.core.specs import SPECS, Spec, TimmSpec
+from landrace.core.specs import FULL_WIDTH, SPECS, Spec, TimmSpec
 
 RECIPE_FORMAT = 1
 
@@ -100,6 +100,7 @@ class Recipe:
         plain["network"] = {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in plain["network"].items()
+            if (name, value) != ("max_width", FULL_WIDTH)
         }
         if self.loss != "focal":
             del plain["focal_exponent"]

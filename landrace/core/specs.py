@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 from landrace.core.errors import InputError
 
 VGG16_CONVOLUTIONS = (2, 2, 3, 3, 3)
+FULL_WIDTH = 512
 MAX_DEPTH = 200
 
 
@@ -63,9 +64,13 @@ class ResNetSpec:
     block: Literal["basic", "bottleneck"] = "basic"
     depths: tuple[int, ...] = (2, 2, 2, 2)
     width: float = 1.0
+    max_width: int = FULL_WIDTH
+    """Narrows only the late stages, which hold most parameters, so the early ones stay whole."""
 
     def __post_init__(self) -> None:
         _check_shape("depths", self.depths, 4, self.width)
+        if not 64 <= self.max_width <= FULL_WIDTH:
+            raise InputError(f"max_width must be from 64 to {FULL_WIDTH}, not {self.max_width}")
 
     @property
     def weights(self) -> str:
@@ -74,11 +79,12 @@ class ResNetSpec:
     @property
     def label(self) -> str:
         narrow = "" if self.width == 1 else f" x{self.width:g}"
-        return f"{self.block} {'-'.join(map(str, self.depths))}{narrow}"
+        capped = f" max{self.max_width}" * (self.max_width < scaled(FULL_WIDTH, self.width))
+        return f"{self.block} {'-'.join(map(str, self.depths))}{narrow}{capped}"
 
     def block_shape(self, stage: int) -> list[tuple[int, int]]:
         """The kernel and output channels of each convolution in a block of stage 0 to 3."""
-        inner = scaled(64 << stage, self.width)
+        inner = min(scaled(64 << stage, self.width), self.max_width)
         if self.block == "basic":
             return [(3, inner), (3, inner)]
         return [(1, inner), (3, inner), (1, 4 * inner)]

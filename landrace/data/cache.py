@@ -35,6 +35,15 @@ class Split:
     labels: NDArray[Any]
 
 
+@dataclass(frozen=True)
+class Rows:
+    """One split: its rows in the cache files, and each one's class and group."""
+
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    groups: NDArray[np.int64]
+
+
 def identify(image: Image.Image) -> str:
     """A name for the pixels, whatever file holds them."""
     return digest(image.size, sha256(image.tobytes()).hexdigest())

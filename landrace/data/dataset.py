@@ -7,11 +7,13 @@ from pathlib import Path
 from statistics import median_low
 from typing import Any
 
+import numpy as np
+
 from landrace.core.errors import InputError, some
 from landrace.core.machine import Progress, no_progress
 from landrace.core.recipe import DataOptions
 from landrace.core.seeds import digest
-from landrace.data.cache import build_cache
+from landrace.data.cache import Rows, build_cache
 from landrace.data.listing import SPLITS, TEST, TRAIN, VALIDATION, Entry
 from landrace.data.sources import list_images
 from landrace.data.split import components, deal_folds, hold_out
@@ -70,6 +72,19 @@ class Dataset:
         """One row for each sample, left out or not, so that every split shares the files."""
         files = [sample.entry.file for sample in self.samples]
         return build_cache(files, [sample.identity for sample in self.samples], sides, progress)
+
+    def rows(self, split: str, classes: list[str]) -> Rows:
+        number = {name: index for index, name in enumerate(classes)}
+        chosen = {
+            row: sample
+            for row, sample in enumerate(self.samples)
+            if sample.split == split and sample.label in number
+        }
+        return Rows(
+            np.array(list(chosen)),
+            np.array([number[sample.label] for sample in chosen.values()]),
+            np.unique([sample.group for sample in chosen.values()], return_inverse=True)[1],
+        )
 
     def copies(self) -> list[list[Sample]]:
         by_picture = defaultdict(list)

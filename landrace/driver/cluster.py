@@ -24,7 +24,7 @@ from landrace.core.files import cache_folder, in_units
 from landrace.core.guards import QUIET, without_secrets
 from landrace.core.store import Store
 from landrace.driver.orders import SharedFile, Workshop
-from landrace.driver.pool import QUIET_RAY, Pool, Result, gpu_share, hush_ray
+from landrace.driver.pool import BYTES_PER_WORKER, QUIET_RAY, Pool, Result, gpu_share, hush_ray
 from landrace.driver.versions import versions
 
 WAIT_FOR_WORKERS_SECONDS = 1200
@@ -163,6 +163,7 @@ class ClusterPool(Pool):
         workers, self.threads, self.bundle = size_pool(operation, most)
         self.gpu, self.workers = "GPU" in self.bundle, min(operation.workers or most_jobs, workers)
         self._limit = workers if operation.workers or operation.gpus else most_jobs
+        self._may_share = self.gpu and not operation.workers
         self._inspection: tuple[Any, ...] | None = None
         self._inspections: dict[str, Any] = {}
         self._sound: set[str] = set()
@@ -229,6 +230,19 @@ class ClusterPool(Pool):
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         self._wait_for_a_worker()
         return self.run(function, *arguments)
+
+    def most_sharers(self) -> int:
+        if not self._may_share:
+            return 1
+        self._wait_for_a_worker()
+        needs = {"CPU": self.threads, "memory": BYTES_PER_WORKER}
+        nodes = (node for node in self._live().values() if node.get("GPU"))
+        return max(1, min((int(fits([node], needs) // node["GPU"]) for node in nodes), default=1))
+
+    def share(self, sharers: int) -> None:
+        before = self.workers
+        super().share(sharers)
+        self._limit *= self.workers // before
 
     def open(self, shop: Workshop) -> None:
         store, token = Store(shop.run), f"inputs/checks/{uuid4().hex}"

@@ -10,11 +10,20 @@ from landrace.data.cache import cache_bytes
 from landrace.driver.known import known_genomes
 from landrace.driver.problem import Problem, values_of
 from landrace.models.cost import cost_of
-from landrace.search.genome import WIDTHS, encode
+from landrace.search.genome import MAX_WIDTHS, WIDTHS, encode
 from landrace.search.space import Genome, Space, genome_key
 from landrace.train.speed import Speed
 
 KNOWN_PER_FAMILY = {"resnet": 4, "pddnet": 3}
+
+
+def _narrowings(genome: Genome) -> Iterator[Genome]:
+    """A ResNet's late stages go first: narrowing its early ones ruins their pretrained weights."""
+    yield genome
+    for gene, values in (("max_width", MAX_WIDTHS), ("resnet_width", WIDTHS), ("width", WIDTHS)):
+        for value in reversed(values):
+            if value < genome.get(gene, 0):
+                yield (genome := genome | {gene: value})
 
 
 @dataclass
@@ -26,6 +35,8 @@ class Fitter:
     cache_room: float = math.inf
     inherited: list[Genome] = field(default_factory=list)
     """The best genomes of an earlier run."""
+    sharers: int = 1
+    """How many of the workers share each GPU."""
 
     def __post_init__(self) -> None:
         self._space = Space(self.problem.genes)
@@ -48,14 +59,13 @@ class Fitter:
 
     def _variants(self, genome: Genome) -> Iterator[Genome]:
         """The genome at each image size from the papers' down, then narrower and narrower."""
-        gene = "resnet_width" if genome["family"] == "resnet" else "width"
         if genome not in self.inherited:
             # A few epochs over a small dataset need small batches to take enough steps.
             genome = genome | {"batch_size": min(max(self.problem.counts[0] // 64, 16), 128)}
         top = max(self.paper_size, genome["image_size"] if genome in self.inherited else 0)
-        for width in [genome.get(gene, 1.0), *(w for w in WIDTHS[::-1] if w < genome.get(gene, 0))]:
+        for narrowed in _narrowings(genome):
             for size in (size for size in reversed(self.sizes) if size <= top):
-                variant = self._space.nearest(genome | {gene: width, "image_size": size})
+                variant = self._space.nearest(narrowed | {"image_size": size})
                 try:
                     cost_of(self.problem.recipe(variant), self.problem.classes)
                 except InputError:
@@ -82,7 +92,9 @@ class Fitter:
         useful, count = min(128, self.paper_size), KNOWN_PER_FAMILY.get(family, 1)
         fitted = [self.fitted(genome, max(limit, floor)) for genome in known_genomes(family)]
         found = list({genome_key(genome): genome for genome in fitted if genome}.values())
-        good = [genome for genome in found if genome["image_size"] >= useful][:count]
+        good = [genome for genome in found if genome["image_size"] >= useful]
+        good.sort(key=lambda g: (-g.get("resnet_width", 0), -g.get("max_width", 0)))
+        del good[count:]
         rest = [genome for genome in reversed(found) if genome not in good]
         # The cheaper ones go first, so that a budget that runs short has seen the most.
         chosen = good[::-1] + rest[: count - len(good)]

@@ -8,27 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from landrace.core.files import in_units
+from landrace.data.cache import Rows
 from landrace.data.contact import contact_sheet
 from landrace.data.dataset import Dataset
 from landrace.data.listing import SPLITS, VALIDATION
-from landrace.driver.orders import Rows, SharedFile, Workshop
+from landrace.driver.orders import SharedFile, Workshop
 from landrace.driver.pool import Pool
 from landrace.driver.session import Session
 from landrace.models.weights import find_weights
 from landrace.report.folder import COPIES_PICTURE, MANIFEST, VALIDATION_SAMPLE
 
 _SAMPLE_IMAGES, _SAMPLE_BYTES = 500, 40e6
-
-
-def _rows(dataset: Dataset, split: str, classes: list[str]) -> Rows:
-    number = {name: index for index, name in enumerate(classes)}
-    chosen = [(row, sample) for row, sample in enumerate(dataset.samples) if sample.split == split]
-    chosen = [(row, sample) for row, sample in chosen if sample.label in number]
-    return Rows(
-        np.array([row for row, _ in chosen]),
-        np.array([number[sample.label] for _, sample in chosen]),
-        np.unique([sample.group for _, sample in chosen], return_inverse=True)[1],
-    )
 
 
 def _keep_record(session: Session, dataset: Dataset, cache: Path, validation: Rows) -> None:
@@ -67,8 +57,6 @@ def stock_workshop(
     size, largest = sum(file.size for file in images.values()), paths[max(paths)]
     session.observer.say(f"Cache: {in_units(size)} in {largest.parent}.")
     classes = session.state.classes
-    parts = [
-        {split: _rows(fold, split, classes) for split in SPLITS} for fold in folds or [dataset]
-    ]
+    parts = [{split: fold.rows(split, classes) for split in SPLITS} for fold in folds or [dataset]]
     _keep_record(session, dataset, largest, parts[0][VALIDATION])
     return Workshop(str(store), classes, parts, images, weights, pool.gpu, pool.threads)

@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
-import numpy as np
 from filelock import FileLock
-from numpy.typing import NDArray
 
 from landrace.core.files import cache_folder, require_space
 from landrace.core.recipe import Recipe
 from landrace.core.state import Epoch
 from landrace.core.store import Store
+from landrace.data.cache import Rows
 
 
 @dataclass(frozen=True)
@@ -41,15 +40,6 @@ class SharedFile:
             require_space(target.parent, self.size, f"A copy of {self.name}")
             store.download(self.key, target)
         return target
-
-
-@dataclass(frozen=True)
-class Rows:
-    """One split: its rows in the cache files, and each one's class and group."""
-
-    rows: NDArray[np.int64]
-    labels: NDArray[np.int64]
-    groups: NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,6 +38,8 @@ class Plan:
     speed: Speed
     workers: int
     latency_rates: list[float] = field(default_factory=list)
+    sharers: int = 1
+    """How many workers the search chose to put on each GPU."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -161,6 +163,7 @@ class Planner(Fitter):
             self.speed,
             self.workers,
             problem.latency_rates,
+            self.sharers,
         )
 
     def least_budget(self, start: Budget, wanted: Callable[[Plan], bool]) -> Budget | None:

@@ -54,6 +54,17 @@ class Pool:
             raise LandraceError(f"A worker could not run landrace: {last_line(error)}") from None
         return result
 
+    def most_sharers(self) -> int:
+        """How many workers the cores and memory beside a GPU can serve; 1 under `--workers`."""
+        return 1
+
+    def share(self, sharers: int) -> None:
+        """Put up to this many workers on each GPU, in place of one."""
+        if sharers > 1 and (sharers := min(sharers, self.most_sharers())) > 1:
+            self.workers *= sharers
+            self.threads = max(1, self.threads // sharers)
+            self.bundle = {"GPU": gpu_share(sharers, 1)}
+
     def open(self, shop: Workshop) -> None:
         """Get ready to run jobs."""
         raise NotImplementedError
@@ -148,8 +159,16 @@ class LocalPool(Pool):
         self.cuda_devices = self._gpus if cuda else 0
         if self.cuda_devices:
             self.bundle["GPU"] = gpu_share(self.workers, self.cuda_devices)
+        free = self.cuda_devices and not operation.workers
+        self._most_sharers = max(1, min(by_cores, by_memory) // self._gpus) if free else 1
+
+    def most_sharers(self) -> int:
+        return self._most_sharers
 
     def open(self, shop: Workshop) -> None:
+        self.start()
+
+    def start(self) -> None:
         _keep_ray_on_loopback()
         import ray
 

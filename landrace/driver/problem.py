@@ -7,7 +7,7 @@ from typing import Any
 from landrace.config import SearchSettings
 from landrace.core.errors import InputError
 from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec
+from landrace.core.specs import FULL_WIDTH, ResNetSpec
 from landrace.models.cost import cost_of
 from landrace.models.weights import check_timm_name
 from landrace.search.genome import FAMILIES, decode, narrowed
@@ -74,6 +74,7 @@ class Problem:
             rules.setdefault("balance", ["none"])
         if not self.limited:
             rules.setdefault("resnet_width", [1.0])
+            rules.setdefault("max_width", [FULL_WIDTH])
         if not settings.pretrained:
             if asked["frozen_stages"].nearest(0):
                 raise InputError("frozen_stages must be 0 when pretrained is false.")

@@ -76,8 +76,7 @@ class JournalledSchedule:
         if outcome.fault:
             raise LandraceError(
                 f"A worker had to stop: {without_secrets(outcome.fault)}. Nothing finished is "
-                "lost. "
-                "Put that right, and run the same command to resume."
+                "lost. Put that right, and run the same command to resume."
             )
         if order.kind == "test":
             if failure:

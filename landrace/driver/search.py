@@ -19,6 +19,7 @@ from landrace.driver.plan import Plan, Planner
 from landrace.driver.pool import Pool
 from landrace.driver.problem import Problem, values_of
 from landrace.driver.session import Session, open_session
+from landrace.driver.sharing import shared_planner
 from landrace.report.folder import REPORT
 from landrace.report.words import data_lines
 from landrace.search.space import Genome, Space
@@ -50,6 +51,10 @@ def _weights_needed(problem: Problem) -> set[str]:
     }
 
 
+def _contents(plan: Plan) -> set[object]:
+    return {*plan.families, *plan.references.items()}
+
+
 def _first_plan(session: Session, problem: Problem, pool: Pool, budget: Budget) -> Plan:
     settings, speed = problem.settings, nominal_speed(pool.gpu)
     inherited = _inherited(settings.warm_start)
@@ -61,9 +66,15 @@ def _first_plan(session: Session, problem: Problem, pool: Pool, budget: Budget) 
 
         problem.latency_rates = measure_latency_rates(problem.classes)
     room = shutil.disk_usage(cache_folder()).free / 2
-    return Planner(problem, speed, pool.workers, session.spent_seconds, room, inherited).plan(
-        budget
-    )
+    planner = Planner(problem, speed, pool.workers, session.spent_seconds, room, inherited)
+    plan = planner.plan(budget)
+    if budget.timed and (shared := shared_planner(planner, plan, pool, budget)):
+        shared.spent_seconds = session.spent_seconds
+        # Slower workers may no longer finish a family or a reference in time.
+        fitted = shared.fit(budget)
+        if fitted and _contents(fitted) >= _contents(plan):
+            return shared.plan(budget)
+    return plan
 
 
 def _budget(state: RunState, asked: Budget | None) -> tuple[Budget, bool]:
@@ -109,6 +120,7 @@ def _carry_out(
         session.create(data, dataset, budget=vars(budget), **head)
     plan = Plan.from_dict(state.head["plan"])
     problem.latency_rates = plan.latency_rates
+    pool.share(plan.sharers)
     planner = Planner(problem, plan.speed, pool.workers)
     session.start(pool, budget, extends)
     if resumed:
@@ -123,16 +135,13 @@ def _carry_out(
             + shlex.join([*again, "--from", str(state.store)])
         )
     sides = {*plan.image_sizes, *plan.references.values()}
+    references = {PAPERS[name].network.weights for name in plan.references if settings.pretrained}
     shop = stock_workshop(
-        session, pool, dataset, sides, weights | fetch_weights(_of_references(plan, settings))
+        session, pool, dataset, sides, weights | fetch_weights(references - weights.keys())
     )
     session.run(SearchSchedule(session, planner, plan, finish), shop, pool, perform)
     state.store.delete("inputs")
     session.end("finished")
-
-
-def _of_references(plan: Plan, settings: SearchSettings) -> list[str]:
-    return [PAPERS[name].network.weights for name in plan.references if settings.pretrained]
 
 
 def search(

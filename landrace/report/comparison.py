@@ -91,9 +91,8 @@ class Comparison:
         )
         notes = [
             f"{protocol}. Precision, recall, specificity, F1 and AUC are macro means. p is "
-            "a paired "
-            "permutation test of accuracy over whole groups, not corrected for the number of rows. "
-            "Latency is of the ONNX model at batch one on one thread."
+            "a paired permutation test of accuracy over whole groups, not corrected for the number "
+            "of rows. Latency is of the ONNX model at batch one on one thread."
         ]
         for name, folds in self.trainings.items():
             notes += [

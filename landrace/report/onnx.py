@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import onnxruntime
@@ -46,7 +47,8 @@ class _Calibrated(nn.Module):
 def _quietly() -> Iterator[None]:
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings():
+        # The tracing exporter prints a graph that it fails on, from C++ and to standard output.
+        with warnings.catch_warnings(), patch.object(torch._C, "_jit_onnx_log", create=True):
             warnings.simplefilter("ignore")
             yield
     finally:

@@ -23,8 +23,8 @@ class Tuning:
     steps: tuple[float, ...] = (0.15, 0.3, 0.6)
     optimism: float = 3.0
     promotion_optimism: float = 2.0
-    known_optimism: float = 1.0
-    """Both optimisms, when the founders are known to be good and a long shot seldom pays."""
+    known_optimism: float = 2.0
+    """In breeding, when the founders are known to be good and a long shot pays less often."""
     children: int = 5
     promotions: int = 3
     length_scale: float = 1.5
@@ -38,8 +38,7 @@ class Evolution(Strategy):
     def __init__(self, history: History) -> None:
         super().__init__(history)
         if history.known:
-            bound = self.tuning.known_optimism
-            self.tuning = replace(self.tuning, optimism=bound, promotion_optimism=bound)
+            self.tuning = replace(self.tuning, optimism=self.tuning.known_optimism)
         self.surrogate = Surrogate(history, self.tuning.length_scale, self.tuning.length_spread)
 
     def _founding(self) -> bool:
@@ -65,8 +64,8 @@ class Evolution(Strategy):
         cost = self.history.cost
         if cost is None:
             return np.zeros(len(genomes))
-        # Below half the leader's cost a genome is cheap enough, or trifles would crowd all out.
-        floor = cost(max(self.history.scored(), key=lambda c: c.standing).genes) / 2
+        # Up to the leader's cost a genome is cheap enough, or trifles would crowd all out.
+        floor = cost(max(self.history.scored(), key=lambda c: c.standing).genes)
         prices: Array = np.log([max(cost(genome), floor) for genome in genomes])
         return self.tuning.cost_weight * prices
 

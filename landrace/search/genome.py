@@ -6,12 +6,20 @@ from typing import Any
 
 from landrace.core.errors import InputError, suggest
 from landrace.core.recipe import Recipe
-from landrace.core.specs import VGG16_CONVOLUTIONS, PddNetSpec, ResNetSpec, Spec, TimmSpec
+from landrace.core.specs import (
+    FULL_WIDTH,
+    VGG16_CONVOLUTIONS,
+    PddNetSpec,
+    ResNetSpec,
+    Spec,
+    TimmSpec,
+)
 from landrace.search.space import Choice, Float, Gene, Genome, Int
 
 FAMILIES = ("resnet", "pddnet")
 IMAGE_SIZES = (64, 96, 128, 160, 192, 224, 256, 320, 384, 448, 512)
 WIDTHS = (0.125, 0.25, 0.375, 0.5, 0.75, 1.0)
+MAX_WIDTHS = (64, 128, 192, 256, 384, FULL_WIDTH)
 MAX_DEPTHS = (6, 16, 48, 6)
 DEPTHS = [f"depth{stage}" for stage in range(1, 5)]
 CONVOLUTIONS = [f"convolutions{stage}" for stage in range(1, 6)]
@@ -22,6 +30,7 @@ GENES: dict[str, Gene] = {
     "block": Choice("basic", "bottleneck", when=_RESNET),
     **{n: Int(1, most, log=True, when=_RESNET) for n, most in zip(DEPTHS, MAX_DEPTHS, strict=True)},
     "resnet_width": Choice(*WIDTHS, ordered=True, when=_RESNET),
+    "max_width": Choice(*MAX_WIDTHS, ordered=True, when=_RESNET),
     **{n: Int(1, k, when=_PDDNET) for n, k in zip(CONVOLUTIONS, VGG16_CONVOLUTIONS, strict=True)},
     "width": Choice(*WIDTHS, ordered=True, when=_PDDNET),
     "dense_layers": Int(1, 8, when=_PDDNET),
@@ -111,7 +120,8 @@ def narrowed(rules: Mapping[str, Any]) -> dict[str, Gene]:
 def _network(genome: Genome, pretrained: bool) -> Spec:
     if genome["family"] == "resnet":
         depths = tuple(genome[name] for name in DEPTHS)
-        return ResNetSpec(block=genome["block"], depths=depths, width=genome["resnet_width"])
+        widths = genome["resnet_width"], genome.get("max_width", FULL_WIDTH)
+        return ResNetSpec("resnet", genome["block"], depths, *widths)
     if genome["family"] != "pddnet":
         return TimmSpec(genome["family"])
     convolutions = tuple(genome[name] for name in CONVOLUTIONS)
@@ -142,7 +152,7 @@ def encode(recipe: Recipe) -> Genome:
     genome = {"family": recipe.family} | {name: getattr(recipe, name) for name in _SETTINGS}
     if isinstance(spec, ResNetSpec):
         genome |= dict(zip(DEPTHS, spec.depths, strict=True))
-        genome |= {"block": spec.block, "resnet_width": spec.width}
+        genome |= {"block": spec.block, "resnet_width": spec.width, "max_width": spec.max_width}
     elif isinstance(spec, PddNetSpec):
         genome |= dict(zip(CONVOLUTIONS, spec.convolutions, strict=True))
         genome |= {name: value for name, value in asdict(spec).items() if name in GENES}

@@ -41,6 +41,8 @@ def _quietly() -> Iterator[None]:
 
 
 class Surrogate:
+    noise = WhiteKernel(0.02, (1e-4, 2))
+
     def __init__(self, history: History, length_scale: float, spread: float) -> None:
         self.history, self._length_scale, self._spread = history, length_scale, spread
         self._encoded: dict[int, Array] = {}
@@ -95,7 +97,7 @@ class Surrogate:
             inputs, targets = self._data(self.history.results[:count], MAX_TO_TUNE)
             genes = inputs.shape[1] - 1
             scales = [self._length_scale * (genes / 7) ** 0.5] * genes + [1.5]
-            prior = ConstantKernel(1.0) * Matern(scales, nu=2.5) + WhiteKernel(0.02, (1e-4, 2))
+            prior = ConstantKernel(1.0) * Matern(scales, nu=2.5) + self.noise
             spreads = np.array([1.0, *[self._spread] * len(scales), 1.5])
 
             def most_probable(loss: Callable[..., Any], centre: Array, bounds: Array) -> Any:
@@ -112,7 +114,7 @@ class Surrogate:
             self._tuned = (count, process.kernel_)
         return self._tuned[1]
 
-    def in_flight(self) -> Results:
+    def _in_flight(self) -> Results:
         return [(c, c.running_to) for c in self.history.candidates if c.running_to]
 
     def _fit(self) -> None:
@@ -122,7 +124,7 @@ class Surrogate:
         kernel = self._kernel()
         inputs, targets = self._data(history.results, MAX_TO_PREDICT)
         self._process = GaussianProcessRegressor(kernel, optimizer=None).fit(inputs, targets)
-        flying = self.in_flight()
+        flying = self._in_flight()
         if flying:
             # Believing the prediction for jobs in flight steers other workers away from them.
             pending = self._inputs(flying)

@@ -58,6 +58,10 @@ class Speed:
         work = work_of(replace(recipe, frozen_stages=0), classes)
         return 0.3 + float(np.dot(self.setup, [work.parameters, work.layers]))
 
+    def slower(self, factor: float) -> "Speed":
+        step, setup = (tuple(factor * rate for rate in rates) for rates in (self.step, self.setup))
+        return Speed(self.device, step, setup)
+
 
 def nominal_speed(gpu: bool) -> Speed:
     """A typical laptop core or data-centre GPU, for a budget under which no clock is read."""

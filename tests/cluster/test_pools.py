@@ -98,7 +98,7 @@ def test_each_job_has_a_gpu_of_its_own_and_the_request_for_nodes_ends(leaves, tm
     with ExitStack() as stack:
         stand_in = LocalPool(stack, Operation(workers=1))
         stand_in.cuda_devices = 2
-        stand_in.open(None)
+        stand_in.start()
         with pytest.raises(InputError, match="at most 2"):
             ClusterPool(stack, Operation(address="auto", gpus=3), 9, print)
         with pytest.raises(LandraceError, match="at most"):
