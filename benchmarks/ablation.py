@@ -46,7 +46,7 @@ CHANGES = {
     "noisy": {"no noise term": _surrogate_with(noise=WhiteKernel(1e-4, (1e-4, 1.1e-4)))},
     "in_parallel": {"jobs in flight ignored": _surrogate_with(_in_flight=list)},
     "costly": {"prices ignored": {"told": False}},
-    "known_founders": {"bounds as for random founders": _tuned(known_optimism=3)},
+    "known_founders": {"full mutation from the start": _tuned(known_reach=1)},
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.common import data_folder, print_table, remembered
 from benchmarks.searches import landrace_search
 
-SETTINGS = ["--budget", "4m", "--workers", 1, "--set", "threads=1", "--set", "image_size=64"]
+SETTINGS = ["--budget", "5m", "--workers", 1, "--set", "threads=1", "--set", "image_size=64"]
 SEEDS = 3
 
 

@@ -112,6 +112,16 @@ def test_known_genomes_come_first_and_have_offspring():
     assert random.getstate() == state
 
 
+def test_a_known_genome_that_starts_slowly_is_still_finished():
+    known = [{"rate": 0.01, "depth": 5, "dropout": 0.1, "optimizer": "adam"}]
+    study = Study(SPACE, max_epochs=9, budget_epochs=90, initial=known)
+    while job := study.ask():
+        epochs = range(job.start_epoch + 1, job.stop_epoch + 1)
+        slow = [0.75 + 0.025 * epoch for epoch in epochs]
+        study.tell(job, [0.85 + job.genes["dropout"] / 50] * len(slow) if job.candidate else slow)
+    assert study.best.id == 0
+
+
 def test_a_price_steers_evolution_to_cheaper_genomes():
     def depth(cost):
         study = Study(SPACE, max_epochs=9, budget_epochs=200, cost=cost)

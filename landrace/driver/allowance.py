@@ -8,7 +8,6 @@ from landrace.core.state import Training
 from landrace.driver.plan import Plan
 from landrace.driver.purse import EpochPurse, span
 
-MIN_CANDIDATES = 18
 FINALS_SHARE = 0.12
 _MOST_REPEATS_OF_A_FAMILY = 12
 
@@ -27,6 +26,7 @@ class Allowance:
         left: float,
     ) -> None:
         self.purse, self.plan, self.known, self.left = purse, plan, known, left
+        self._leading = {leader.recipe for leader in leaders.values()}
         self._started = {*leaders, *families_out}
         self._to_finish = {f: self._finishing_price(f, leaders.get(f)) for f in plan.families}
 
@@ -39,7 +39,7 @@ class Allowance:
             all_repeats = _MOST_REPEATS_OF_A_FAMILY * len(plan.families) * two_repeats / 2
             least = purse.margin * two_repeats
             self._finals = min(max(FINALS_SHARE * purse.amount, least), all_repeats)
-        unseen = max(0, MIN_CANDIDATES - candidates)
+        unseen = max(0, purse.least_candidates - candidates)
         self._breadth = min(unseen * first_rung / purse.lanes, 0.5 * purse.amount)
 
     def _finishing_price(self, family: str, leader: Training | None) -> float:
@@ -61,6 +61,9 @@ class Allowance:
         if not epochs_done:
             # Past the least breadth, a candidate must leave time to be finished, in case it leads.
             return price(recipe, rung if self._breadth else epochs) <= self._spare()
+        if recipe in self._leading:
+            # This too is what the reserve is for.
+            return True
         if self._breadth:
             # All pay the same here, or cheap candidates would jump the queue.
             dearest = max(price(other, rung - epochs_done) for other in [recipe, *self.known])

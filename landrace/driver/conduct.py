@@ -64,9 +64,11 @@ class SearchSchedule(JournalledSchedule):
     def _feasible(self, genome: Genome) -> bool:
         recipe = self._recipe(genome)
         try:
-            quick = self.purse.epoch_seconds(recipe) <= self.plan.epoch_limit
+            # By either estimate, or on a slow day no child could be as large as its parents.
+            seconds = min(by.epoch_seconds(recipe) for by in (self.purse, self.purse.planner))
         except LandraceError:
             return False
+        quick = seconds <= self.plan.epoch_limit
         return (quick or genome in self.plan.known) and not self.problem.broken_limit(recipe)
 
     def _replay(self) -> None:

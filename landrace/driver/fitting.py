@@ -15,15 +15,20 @@ from landrace.search.space import Genome, Space, genome_key
 from landrace.train.speed import Speed
 
 KNOWN_PER_FAMILY = {"resnet": 4, "pddnet": 3}
+_WIDTH_GENES = {"max_width": MAX_WIDTHS, "resnet_width": WIDTHS, "width": WIDTHS}
 
 
 def _narrowings(genome: Genome) -> Iterator[Genome]:
     """A ResNet's late stages go first: narrowing its early ones ruins their pretrained weights."""
     yield genome
-    for gene, values in (("max_width", MAX_WIDTHS), ("resnet_width", WIDTHS), ("width", WIDTHS)):
+    for gene, values in _WIDTH_GENES.items():
         for value in reversed(values):
             if value < genome.get(gene, 0):
                 yield (genome := genome | {gene: value})
+
+
+def _width_kept(genome: Genome, fitted: Genome) -> float:
+    return float(math.prod(fitted[gene] / genome[gene] for gene in _WIDTH_GENES if gene in genome))
 
 
 @dataclass
@@ -90,11 +95,14 @@ class Fitter:
     def known(self, family: str, limit: float, floor: float) -> list[Genome]:
         """The largest known recipes that fit at a useful image size, or else the smallest ones."""
         useful, count = min(128, self.paper_size), KNOWN_PER_FAMILY.get(family, 1)
-        fitted = [self.fitted(genome, max(limit, floor)) for genome in known_genomes(family)]
-        found = list({genome_key(genome): genome for genome in fitted if genome}.values())
+        pairs = [
+            (g, fit) for g in known_genomes(family) if (fit := self.fitted(g, max(limit, floor)))
+        ]
+        kept = {genome_key(fit): _width_kept(genome, fit) for genome, fit in pairs}
+        found = list({genome_key(fit): fit for _, fit in pairs}.values())
         good = [genome for genome in found if genome["image_size"] >= useful]
-        good.sort(key=lambda g: (-g.get("resnet_width", 0), -g.get("max_width", 0)))
-        del good[count:]
+        # A recipe that had to be narrowed has lost weights, and its rate no longer suits it.
+        good = sorted(good, key=lambda genome: -kept[genome_key(genome)])[:count]
         rest = [genome for genome in reversed(found) if genome not in good]
         # The cheaper ones go first, so that a budget that runs short has seen the most.
         chosen = good[::-1] + rest[: count - len(good)]

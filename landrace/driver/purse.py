@@ -18,6 +18,8 @@ class EpochPurse:
     """How many workers spend the budget side by side."""
     margin = 1.0
     """What a reserve must be over its price, because the jobs before it may run late."""
+    least_candidates = 18
+    """How many the search starts before it spends freely on finishing them."""
 
     def __init__(self, session: Session, budget: Budget, planner: Planner) -> None:
         self.session, self.amount, self.planner = session, budget.amount, planner
@@ -49,6 +51,9 @@ class TimePurse(EpochPurse):
     def __init__(self, session: Session, budget: Budget, planner: Planner) -> None:
         super().__init__(session, budget, planner)
         self.lanes = planner.workers
+        # Under half an hour of work, that many would leave no time to finish any offspring.
+        shortness = min(1.0, self.amount * self.lanes / 1800)
+        self.least_candidates = round(self.least_candidates * shortness**0.5)
         self._ratios: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=7))
         self._measured: dict[Recipe, float] = {}
         for training in session.state.trainings.values():

@@ -41,9 +41,17 @@ def select(population: list[Individual], count: int, pareto: bool) -> list[Indiv
 
 
 def breed(
-    space: Space, parents: Sequence[Individual], count: int, steps: Sequence[float], rng: Random
+    space: Space,
+    parents: Sequence[Individual],
+    count: int,
+    steps: Sequence[float],
+    reach: float,
+    rng: Random,
 ) -> list[Proposal]:
-    """Offspring of random pairs. Each is mutated with one of the `steps` as its sigma."""
+    """Offspring of random pairs. Each is mutated with one of the `steps` as its sigma.
+
+    A `reach` under one shrinks both the steps and the chance that a gene mutates.
+    """
     genes = list(space.genes.values())
     unordered = [(index, n) for index, gene in enumerate(genes) if (n := categories(gene)) > 1]
     own = {p: space.positions(p.candidate.genes, inactive=-1) for p in parents}
@@ -58,10 +66,12 @@ def breed(
             mate = [b if b >= 0 else a for a, (_, b) in zip(child, pairs, strict=True)]
             tools.cxUniform(child, mate, 0.5)
             crossed = list(child)
-            tools.mutGaussian(child, 0.0, rng.choice(steps), rng.choice((0.25, 0.6)))
+            tools.mutGaussian(
+                child, 0.0, reach * rng.choice(steps), reach * rng.choice((0.25, 0.6))
+            )
             for index, options in unordered:
                 picked = [int(crossed[index] * options)]
-                tools.mutUniformInt(picked, 0, options - 1, min(0.3, 2 / len(unordered)))
+                tools.mutUniformInt(picked, 0, options - 1, reach * min(0.3, 2 / len(unordered)))
                 child[index] = (picked[0] + 0.5) / options
             lineage = tuple(dict.fromkeys((first.candidate.id, second.candidate.id)))
             offspring.append(Proposal(space.decode([min(max(p, 0), 1) for p in child]), lineage))

@@ -1,7 +1,7 @@
 """Steady-state evolution whose offspring are screened by a surrogate before any is trained."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from random import Random
 
 import numpy as np
@@ -23,8 +23,9 @@ class Tuning:
     steps: tuple[float, ...] = (0.15, 0.3, 0.6)
     optimism: float = 3.0
     promotion_optimism: float = 2.0
-    known_optimism: float = 2.0
-    """In breeding, when the founders are known to be good and a long shot pays less often."""
+    known_reach: float = 0.3
+    """The share of full mutation that known founders get at first, since few changes help them."""
+    results_to_full_reach: int = 200
     children: int = 5
     promotions: int = 3
     length_scale: float = 1.5
@@ -37,8 +38,6 @@ class Evolution(Strategy):
 
     def __init__(self, history: History) -> None:
         super().__init__(history)
-        if history.known:
-            self.tuning = replace(self.tuning, optimism=self.tuning.known_optimism)
         self.surrogate = Surrogate(history, self.tuning.length_scale, self.tuning.length_spread)
 
     def _founding(self) -> bool:
@@ -46,6 +45,12 @@ class Evolution(Strategy):
         affordable = history.budget_epochs / history.rungs[0] / 4
         founders = max(3, history.known or min(self.tuning.founders, affordable))
         return len(history.candidates) < founders or len(history.scored()) < founders // 2
+
+    def _reach(self) -> float:
+        if not self.history.known:
+            return 1.0
+        seen = len(self.history.results) / self.tuning.results_to_full_reach
+        return min(1.0, max(self.tuning.known_reach, seen))
 
     def _sizes(self, genomes: list[Genome]) -> Array:
         minimize = self.history.minimize
@@ -87,22 +92,35 @@ class Evolution(Strategy):
             return
         history, tuning = self.history, self.tuning
         pool = contenders(history.scored())
-        offspring = breed(history.space, self._parents(pool), tuning.offspring, tuning.steps, rng)
+        parents, reach = self._parents(pool), self._reach()
+        offspring = breed(history.space, parents, tuning.offspring, tuning.steps, reach, rng)
         offspring = [child for child in offspring if admits(child.genes)]
         if offspring:
             genomes = [child.genes for child in offspring]
             mean, deviation = self.surrogate.predict(self.surrogate.encode(genomes))
-            merit = self._lead(mean + tuning.optimism * deviation, genomes, pool)
+            merit = self._lead(mean + reach * tuning.optimism * deviation, genomes, pool)
             yield offspring[int(np.argmax(merit - self._price(genomes)))]
 
     def promotion(self, paused: list[Candidate], rng: Random) -> Candidate | None:
         history, tuning = self.history, self.tuning
-        breeding_turn = history.jobs % (tuning.children + tuning.promotions) < tuning.children
-        if not paused or breeding_turn or self._founding():
+        if self._founding():
             return None
+        # An early score flatters quick starters, which would crowd a known founder out unproven.
+        if founder := self._most_promising([c for c in paused if c.id < history.known]):
+            return founder
+        breeding_turn = history.jobs % (tuning.children + tuning.promotions) < tuning.children
+        return None if breeding_turn else self._most_promising(paused)
+
+    def _most_promising(self, paused: list[Candidate]) -> Candidate | None:
+        """Of those that could still beat the best finished candidate."""
+        if not paused:
+            return None
+        history, tuning = self.history, self.tuning
         genomes = [candidate.genes for candidate in paused]
         mean, deviation = self.surrogate.predict(self.surrogate.encode_candidates(paused))
         finished = contenders([c for c in history.scored() if c.epochs == history.rungs[-1]])
-        lead = self._lead(mean + tuning.promotion_optimism * deviation, genomes, finished)
-        merit = np.where(lead > 0, lead - self._price(genomes), -np.inf)
+        doubt = tuning.promotion_optimism * deviation
+        lead = self._lead(mean + doubt, genomes, finished)
+        merit = lead - (1 - self._reach()) * doubt - self._price(genomes)
+        merit = np.where(lead > 0, merit, -np.inf)
         return paused[int(np.argmax(merit))] if lead.max() > 0 else None
