@@ -100,12 +100,11 @@ class Fitter:
         ]
         kept = {genome_key(fit): _width_kept(genome, fit) for genome, fit in pairs}
         found = list({genome_key(fit): fit for _, fit in pairs}.values())
-        good = [genome for genome in found if genome["image_size"] >= useful]
+        large = [genome for genome in found if genome["image_size"] >= useful]
         # A recipe that had to be narrowed has lost weights, and its rate no longer suits it.
-        good = sorted(good, key=lambda genome: -kept[genome_key(genome)])[:count]
-        rest = [genome for genome in reversed(found) if genome not in good]
+        good = sorted(large, key=lambda genome: -kept[genome_key(genome)])[:count]
         # The cheaper ones go first, so that a budget that runs short has seen the most.
-        chosen = good[::-1] + rest[: count - len(good)]
+        chosen = sorted(reversed(found), key=lambda genome: genome not in good)[:count]
         if not chosen and (least := self.cheapest(family)):
             return [self._space.nearest(encode(least))]
         return chosen
