@@ -104,7 +104,7 @@ class Fitter:
         # A recipe that had to be narrowed has lost weights, and its rate no longer suits it.
         good = sorted(large, key=lambda genome: -kept[genome_key(genome)])[:count]
         # The cheaper ones go first, so that a budget that runs short has seen the most.
-        chosen = sorted(reversed(found), key=lambda genome: genome not in good)[:count]
+        chosen = sorted(found, key=lambda genome: genome in good)[::-1][:count]
         if not chosen and (least := self.cheapest(family)):
             return [self._space.nearest(encode(least))]
         return chosen
