@@ -35,7 +35,7 @@ def _measure(data: str, arm: str, seed: int, minutes: int) -> dict:
 def mean_curve(runs: list[dict], seconds: int) -> np.ndarray:
     """The best validation accuracy so far at each second, averaged over the runs."""
     moments = np.arange(1, seconds + 1)[:, None]
-    curves = (np.array(run["curve"]).T for run in runs)
+    curves = (np.array([(0, 0), *run["curve"]]).T for run in runs)
     return np.mean([np.where(times <= moments, scores, 0).max(1) for times, scores in curves], 0)
 
 
