@@ -25,13 +25,14 @@ def landrace_search(name: str, data: Path, *flags: object) -> dict:
     events = [json.loads(path.read_text()) for path in sorted(run.glob("journal/*.json"))]
     results = [event for event in events if event["kind"] == "result" and event["epochs"]]
     in_epochs = [sum(epoch["seconds"] for epoch in event["epochs"]) for event in results]
+    training_seconds = sum(e["seconds"] for t in state.trainings.values() for e in t.history)
     test = json.loads(state.store.read(predictions_name(state.winner.id)))
     return {
         "seconds": seconds,
         # Only a job's last epoch counts, and only once the job is back.
         "curve": [(e["time"] - began, e["epochs"][-1]["val_accuracy"]) for e in results],
         "first_step": min(e["time"] - s for e, s in zip(results, in_epochs, strict=True)) - began,
-        "busy": sum(in_epochs) / state.start["workers"] / seconds,
+        "busy": training_seconds / state.start["workers"] / seconds,
         "candidates": len(state.with_role("candidate")),
         "validation": state.winner.mean_score,
         "champions": {family: c.mean_score for family, c in state.champions.items()},
