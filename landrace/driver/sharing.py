@@ -24,17 +24,19 @@ def best_count(seconds: Mapping[int, float]) -> int:
 
 def shared_planner(planner: Planner, plan: Plan, pool: Pool, budget: Budget) -> Planner | None:
     """A planner for more and slower workers, if a rehearsal shows that they do more in total."""
-    from landrace.train.rehearsal import rehearse
-
     problem, most = planner.problem, pool.most_sharers()
     counts = [count for count in COUNTS if count <= most]
+    if len(counts) < 2:
+        return None
     # The dearest known recipe gains least from sharing, and needs the most memory.
     known = (problem.recipe(genome, plan.rungs[0]) for genome in plan.known)
     recipe = max(known, key=planner.epoch_seconds)
     job = planner.training_seconds(recipe, recipe.epochs)
     price = sum(_PROCESS_START_SECONDS + count * job for count in counts)
-    if len(counts) < 2 or price > _MOST_OF_BUDGET * budget.amount:
+    if price > _MOST_OF_BUDGET * budget.amount:
         return None
+    from landrace.train.rehearsal import rehearse
+
     # The rate changes no timing, and one this low cannot diverge on noise.
     recipe = replace(recipe, learning_rate=1e-9)
     seconds = pool.call(rehearse, recipe, problem.classes, problem.counts[:2], counts, pool.gpu)
