@@ -39,7 +39,7 @@ def test_the_plan_and_the_pool_follow_the_rehearsal(two_gpus):
     plan = alone.plan(budget)
     shared = shared_planner(alone, plan, pool, budget)
     assert shared.epoch_seconds(SMALL) > alone.epoch_seconds(SMALL)
-    pool.share(shared.plan(budget).sharers)
+    pool.share(shared.workers // alone.workers)
     assert (pool.workers, pool.bundle["GPU"]) == (shared.workers, 0.5) == (4, 0.5)
 
     pool = two_gpus()

@@ -40,8 +40,6 @@ class Fitter:
     cache_room: float = math.inf
     inherited: list[Genome] = field(default_factory=list)
     """The best genomes of an earlier run."""
-    sharers: int = 1
-    """How many of the workers share each GPU."""
 
     def __post_init__(self) -> None:
         self._space = Space(self.problem.genes)
@@ -68,7 +66,8 @@ class Fitter:
             # A few epochs over a small dataset need small batches to take enough steps.
             genome = genome | {"batch_size": min(max(self.problem.counts[0] // 64, 16), 128)}
         top = max(self.paper_size, genome["image_size"] if genome in self.inherited else 0)
-        for narrowed in _narrowings(genome):
+        narrowings = map(self._space.nearest, _narrowings(genome))
+        for narrowed in {genome_key(each): each for each in narrowings}.values():
             for size in (size for size in reversed(self.sizes) if size <= top):
                 variant = self._space.nearest(narrowed | {"image_size": size})
                 try:
@@ -95,16 +94,17 @@ class Fitter:
     def known(self, family: str, limit: float, floor: float) -> list[Genome]:
         """The largest known recipes that fit at a useful image size, or else the smallest ones."""
         useful, count = min(128, self.paper_size), KNOWN_PER_FAMILY.get(family, 1)
-        pairs = [
-            (g, fit) for g in known_genomes(family) if (fit := self.fitted(g, max(limit, floor)))
-        ]
-        kept = {genome_key(fit): _width_kept(genome, fit) for genome, fit in pairs}
-        found = list({genome_key(fit): fit for _, fit in pairs}.values())
-        large = [genome for genome in found if genome["image_size"] >= useful]
+        found = {
+            genome_key(fit): (fit, _width_kept(genome, fit))
+            for genome in known_genomes(family)
+            if (fit := self.fitted(genome, max(limit, floor)))
+        }.values()
         # A recipe that had to be narrowed has lost weights, and its rate no longer suits it.
-        good = sorted(large, key=lambda genome: -kept[genome_key(genome)])[:count]
+        widest_first = [fit for fit, _ in sorted(found, key=lambda pair: -pair[1])]
+        good = [fit for fit in widest_first if fit["image_size"] >= useful][:count]
         # The cheaper ones go first, so that a budget that runs short has seen the most.
-        chosen = sorted(found, key=lambda genome: genome in good)[::-1][:count]
+        cheapest_first = [fit for fit, _ in reversed(found)]
+        chosen = sorted(cheapest_first, key=lambda fit: fit not in good)[:count]
         if not chosen and (least := self.cheapest(family)):
             return [self._space.nearest(encode(least))]
         return chosen

@@ -163,7 +163,6 @@ class Planner(Fitter):
             self.speed,
             self.workers,
             problem.latency_rates,
-            self.sharers,
         )
 
     def least_budget(self, start: Budget, wanted: Callable[[Plan], bool]) -> Budget | None:

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from dataclasses import replace
 
 from landrace.config import SearchSettings
 from landrace.core.budget import Budget
@@ -73,7 +74,7 @@ def _first_plan(session: Session, problem: Problem, pool: Pool, budget: Budget) 
         # Slower workers may no longer finish a family or a reference in time.
         fitted = shared.fit(budget)
         if fitted and _contents(fitted) >= _contents(plan):
-            return shared.plan(budget)
+            return replace(shared.plan(budget), sharers=shared.workers // planner.workers)
     return plan
 
 

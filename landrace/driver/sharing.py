@@ -43,4 +43,4 @@ def shared_planner(planner: Planner, plan: Plan, pool: Pool, budget: Budget) -> 
     if (count := best_count(seconds)) == 1:
         return None
     speed = planner.speed.slower(seconds[count] / seconds[1])
-    return replace(planner, speed=speed, workers=planner.workers * count, sharers=count)
+    return replace(planner, speed=speed, workers=planner.workers * count)
