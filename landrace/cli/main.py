@@ -11,6 +11,7 @@ from landrace.cli import audit, cluster, models, runs
 from landrace.cli.output import say
 from landrace.core.errors import InputError, LandraceError
 from landrace.core.guards import without_secrets
+from landrace.core.machine import collect_garbage_rarely
 
 app = typer.Typer(
     add_completion=False,
@@ -43,6 +44,7 @@ def _options(
 
 
 def main() -> None:
+    collect_garbage_rarely()
     # `ray job stop` and batch systems send SIGTERM, which should end a run as cleanly as Ctrl-C.
     for sign in (signal.SIGINT, signal.SIGTERM):
         signal.signal(sign, signal.default_int_handler)

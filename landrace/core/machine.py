@@ -1,5 +1,6 @@
 """What this machine offers, and how long work on it reports progress."""
 
+import gc
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -34,3 +35,8 @@ def cores() -> int:
 
 def free_memory() -> int:
     return min([psutil.virtual_memory().available, *_cgroup_limit("memory.max")])
+
+
+def collect_garbage_rarely() -> None:
+    """For landrace's own processes. By default, collecting takes a quarter of torch's import."""
+    gc.set_threshold(200_000)

@@ -29,6 +29,9 @@ from landrace.driver.versions import versions
 from landrace.report.follower import Follower
 from landrace.report.tracking import mirror_target
 
+# Loading MLflow takes a core for seconds, which the workers need to start.
+_WORKERS_START_SECONDS = 8
+
 
 def check_destination(store: Store, data: str) -> None:
     source = Store(data).folder
@@ -116,7 +119,8 @@ class Session:
 
     def _follow(self) -> Follower:
         if not self._follower:
-            self._follower = Follower(self.state, mirror_target(self.state))
+            target = mirror_target(self.state)
+            self._follower = Follower(self.state, target, delay_seconds=_WORKERS_START_SECONDS)
             self.stack.callback(self._follower.stop)
         return self._follower
 

@@ -1,5 +1,6 @@
 """Run a schedule on Ray Tune: each job is a trial on a reused actor."""
 
+import gc
 import os
 import queue
 import tempfile
@@ -16,6 +17,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from landrace.core.errors import LandraceError
+from landrace.core.machine import collect_garbage_rarely
 from landrace.driver.orders import Order, Outcome, Perform, Pulse, Schedule, Workshop
 from landrace.driver.pool import Pool
 
@@ -38,6 +40,10 @@ _TUNE_SETTINGS = {
 class Worker(tune.Trainable):
     """The job runs on a thread, so that `step` can report on it every few seconds."""
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        collect_garbage_rarely()
+        super().__init__(*arguments, **options)
+
     def setup(self, config: dict[str, Any], shop: Workshop, perform: Perform) -> None:
         self._orders: queue.Queue[tuple[Order, Pulse]] = queue.Queue()
         self._outcomes: queue.Queue[Outcome | Exception] = queue.Queue()
@@ -52,6 +58,9 @@ class Worker(tune.Trainable):
                 self._outcomes.put(perform(order, shop, pulse))
             except Exception as error:
                 self._outcomes.put(error)
+            if not gc.get_freeze_count():
+                # What outlives the first job is the libraries, which later collections can skip.
+                gc.freeze()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._pulse, self._reported = Pulse(), 0

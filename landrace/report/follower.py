@@ -17,7 +17,9 @@ _LONGEST_PAUSE_SECONDS = 120
 class Follower:
     """Keeps a mirror process alive. It ends when its standard input does, so never outlives us."""
 
-    def __init__(self, state: RunState, uri: str, keep_index: bool = True) -> None:
+    def __init__(
+        self, state: RunState, uri: str, keep_index: bool = True, delay_seconds: float = 0.0
+    ) -> None:
         flags = [] if keep_index else ["--no-index"]
         self._command = [
             sys.executable,
@@ -33,10 +35,11 @@ class Follower:
         self._finishing, self._stopped = threading.Event(), False
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
-        self._thread = threading.Thread(target=self._supervise, daemon=True)
+        self._thread = threading.Thread(target=self._supervise, args=(delay_seconds,), daemon=True)
         self._thread.start()
 
-    def _supervise(self) -> None:
+    def _supervise(self, delay_seconds: float) -> None:
+        self._finishing.wait(delay_seconds)
         pause = 5.0
         while True:
             with self._lock:

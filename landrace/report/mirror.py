@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from landrace.core.files import cache_folder, whole
 from landrace.core.guards import without_secrets
+from landrace.core.machine import collect_garbage_rarely
 from landrace.core.seeds import digest
 from landrace.core.state import RunState, Training, read_run
 from landrace.report.folder import REPORT
@@ -270,5 +271,6 @@ def _follow(location: str, uri: str, keep_index: bool) -> None:
 
 
 if __name__ == "__main__":
+    collect_garbage_rarely()
     _follow(sys.argv[1], os.environ[TARGET_VARIABLE], "--no-index" not in sys.argv[2:])
     os._exit(0)
