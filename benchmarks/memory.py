@@ -1,4 +1,4 @@
-"""A worker's own memory over 200 jobs of different shapes, and on a small and a large dataset."""
+"""A worker's own memory over 300 jobs of different shapes, and on a small and a large dataset."""
 
 import tempfile
 from pathlib import Path
@@ -17,7 +17,7 @@ from landrace.driver.orders import Order, Pulse, SharedFile, Workshop
 from landrace.search.genome import decode, narrowed
 from landrace.search.space import Space
 
-SIDE, JOBS = 64, 200
+SIDE, JOBS = 64, 300
 GENES = {
     "resnet_width": [0.125, 0.25, 0.375],
     "width": [0.125, 0.25],
@@ -30,18 +30,21 @@ GENES = {
 TINY = Recipe(ResNetSpec(depths=(1,) * 4, width=0.125), False, 0, SIDE, 1, 64, augmentation=0)
 
 
-class _Watch(Pulse):
+def _megabytes() -> float:
     """Pages of files are left out: the cache is shared, and the system takes it back at need."""
+    memory = psutil.Process().memory_info()
+    return (memory.rss - memory.shared) / 1e6
 
+
+class _Watch(Pulse):
     most = 0
 
     def beat(self) -> None:
-        memory = psutil.Process().memory_info()
-        self.most = max(self.most, memory.rss - memory.shared)
+        self.most = max(self.most, _megabytes())
 
 
-def peaks(images: int, recipes: list[Recipe]) -> list[float]:
-    """The most megabytes in use between the steps of each job."""
+def usage(images: int, recipes: list[Recipe]) -> list[tuple[float, float]]:
+    """The most megabytes in use between the steps of each job, and those left after it."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "images.npy")
         np.lib.format.open_memmap(file, "w+", np.uint8, (images, SIDE, SIDE, 3))[:, ::2] = 200
@@ -52,20 +55,18 @@ def peaks(images: int, recipes: list[Recipe]) -> list[float]:
         for number, recipe in enumerate(recipes):
             watch = _Watch()
             worker.perform(Order("train", f"c{number}", recipe, 1), shop, watch)
-            found.append(watch.most / 1e6)
+            found.append((watch.most, _megabytes()))
         return found
 
 
 def main() -> None:
     space, rng = Space(narrowed(GENES)), Random(0)
-    found = in_a_new_process(peaks, 32, [decode(space.sample(rng), TINY) for _ in range(JOBS)])
-    rows = [
-        [f"Jobs {first + 1} to {first + 50}, median", f"{np.median(found[first : first + 50]):.0f}"]
-        for first in range(0, JOBS, 50)
-    ]
+    found = in_a_new_process(usage, 32, [decode(space.sample(rng), TINY) for _ in range(JOBS)])
+    parts = {f"Jobs {n + 1} to {n + 50}": found[n : n + 50] for n in range(0, JOBS, 50)}
     for images in (1000, 50_000):
-        rows.append([f"{images:,} images", f"{in_a_new_process(peaks, images, [TINY])[0]:.0f}"])
-    print_table(["Worker", "MB"], rows)
+        parts[f"{images:,} images"] = in_a_new_process(usage, images, [TINY])
+    rows = [[name, *np.median(part, 0).astype(int)] for name, part in parts.items()]
+    print_table(["Worker", "Median MB during a job", "After it"], rows)
 
 
 if __name__ == "__main__":

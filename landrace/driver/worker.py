@@ -20,11 +20,17 @@ from landrace.core.store import Store
 from landrace.data.cache import Split
 from landrace.data.listing import TEST, TRAIN, VALIDATION
 from landrace.driver.orders import Order, Outcome, Pulse, SharedFile, Workshop
-from landrace.models.build import build
+from landrace.models.build import build_on
 from landrace.models.cost import work_of
 from landrace.train import explain, metrics
 from landrace.train.checkpoint import Checkpoint
-from landrace.train.device import best_device, is_out_of_memory, keep_freed_memory, release_memory
+from landrace.train.device import (
+    best_device,
+    is_out_of_memory,
+    keep_freed_memory,
+    limit_kernel_caches,
+    release_memory,
+)
 from landrace.train.feed import Feed
 from landrace.train.loop import DivergedError, Trainer, logits_of, model_weights
 
@@ -120,9 +126,9 @@ def _train_in_memory(
 def _test(order: Order, shop: Workshop, pulse: Pulse, checkpoint: Checkpoint) -> dict[str, Any]:
     tensors, history = checkpoint.load()
     feed, part = _feed(order, shop, pulse, TEST), shop.folds[order.fold][TEST]
-    net = build(order.recipe, len(shop.classes))
+    net = build_on(feed.device, order.recipe, len(shop.classes))
     net.load_state_dict(model_weights(tensors))
-    logits = logits_of(net.channels_last(feed.device), feed, 16, beat=pulse.beat)
+    logits = logits_of(net, feed, 16, beat=pulse.beat)
     probabilities = softmax(logits / history[-1]["temperature"], axis=1)
     predicted, mistakes = probabilities.argmax(1), []
     if order.in_detail:
@@ -146,6 +152,7 @@ def _test(order: Order, shop: Workshop, pulse: Pulse, checkpoint: Checkpoint) ->
 def perform(order: Order, shop: Workshop, pulse: Pulse) -> Outcome:
     started, outcome = perf_counter(), Outcome()
     keep_freed_memory()
+    limit_kernel_caches()
     torch.set_num_threads(shop.threads)
     checkpoint = Checkpoint(Store(shop.run), order.id)
     try:

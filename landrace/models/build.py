@@ -1,5 +1,6 @@
 """Build the classifier that a recipe describes, and count what it costs."""
 
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from landrace.core.errors import InputError
 from landrace.core.recipe import Recipe
-from landrace.core.specs import PddNetSpec, ResNetSpec
+from landrace.core.specs import PddNetSpec, ResNetSpec, TimmSpec
 from landrace.models.graft import graft_pddnet, graft_resnet
 from landrace.models.pddnet import PddNet
 from landrace.models.resnet import ResNet
@@ -79,8 +80,19 @@ def build(recipe: Recipe, classes: int, weights: Path | None = None) -> Classifi
     if weights:
         graft: Any = graft_resnet if isinstance(spec, ResNetSpec) else graft_pddnet
         try:
-            with safe_open(weights, "pt") as source:
+            with safe_open(weights, "pt", str(torch.get_default_device())) as source:
                 graft(net, spec, source.get_tensor)
+        except torch.OutOfMemoryError:
+            raise
         except Exception as error:
             raise InputError(f"{weights} does not hold {spec.weights}: {error}") from None
     return Classifier(net, recipe.frozen_stages)
+
+
+def build_on(
+    device: torch.device, recipe: Recipe, classes: int, weights: Path | None = None
+) -> Classifier:
+    """Drawing the first weights on the CPU would take longer than a GPU's epoch."""
+    direct = device.type == "cuda" and not isinstance(recipe.network, TimmSpec)
+    with device if direct else nullcontext():
+        return build(recipe, classes, weights).channels_last(device)

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 from typing import Any
 
@@ -55,6 +56,15 @@ def keep_freed_memory() -> None:
         trim_threshold, top_pad, mmap_threshold = -1, -2, -3
         for option, megabytes in ((trim_threshold, 1024), (top_pad, 64), (mmap_threshold, 32)):
             ctypes.CDLL(None).mallopt(option, megabytes << 20)
+
+
+def limit_kernel_caches() -> None:
+    """oneDNN keeps the kernels of every shape that it meets. One network's are all a job needs.
+
+    It reads these at the first convolution.
+    """
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "512")
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "32")
 
 
 def release_memory() -> None:

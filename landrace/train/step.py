@@ -32,6 +32,11 @@ class Step:
         self.dtype = compute_type(recipe.precision, self.device)
         self.optimizer = make_optimizer(recipe, net, self.device)
         self.workers = distributed.get_world_size() if distributed.is_initialized() else 1
+        for parameter in net.parameters() if self.workers > 1 else ():
+            # GPUs of different models draw different weights from one seed.
+            first = parameter.detach().contiguous()
+            distributed.broadcast(first, 0)
+            parameter.detach().copy_(first)
         self.loss_sum = torch.zeros((), device=self.device)
         self._weights = weights.to(self.device)
         self._scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
