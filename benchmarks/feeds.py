@@ -5,6 +5,6 @@ from landrace.data.dataset import Dataset
 from landrace.train.feed import Feed
 
 
-def feed_of(dataset: Dataset, split: str, size: int, device, resident=None) -> Feed:
+def feed_of(dataset: Dataset, split: str, size: int, device) -> Feed:
     part = dataset.rows(split, dataset.classes)
-    return Feed(Split(dataset.cache([size])[size], part.rows, part.labels), device, resident)
+    return Feed(Split(dataset.cache([size])[size], part.rows, part.labels), device)

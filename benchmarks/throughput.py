@@ -16,7 +16,6 @@ from landrace.core.presets import PAPERS
 from landrace.core.recipe import DataOptions, Recipe
 from landrace.core.specs import ResNetSpec
 from landrace.data.dataset import load_dataset
-from landrace.driver.sharing import COUNTS
 from landrace.models.cost import cost_of
 from landrace.models.weights import find_weights
 from landrace.train.device import (
@@ -27,7 +26,6 @@ from landrace.train.device import (
     synchronize,
 )
 from landrace.train.loop import Trainer
-from landrace.train.rehearsal import rehearse
 
 NETWORKS = {
     "resnet18": Recipe(ResNetSpec(), learning_rate=2e-3),
@@ -47,11 +45,8 @@ def beans():
     return load_dataset(str(data_folder() / "beans"), DataOptions())
 
 
-def ours(recipe: Recipe, resident: bool | None = None) -> Trainer:
-    feeds = (
-        feed_of(beans(), split, recipe.image_size, DEVICE, resident)
-        for split in ("train", "validation")
-    )
+def ours(recipe: Recipe) -> Trainer:
+    feeds = (feed_of(beans(), part, recipe.image_size, DEVICE) for part in ("train", "validation"))
     return Trainer(recipe, 3, *feeds, find_weights(recipe.network.weights))
 
 
@@ -93,59 +88,63 @@ def matmul_rate() -> float:
     return 2 * side**3 / min(times)
 
 
-def measure(recipe: Recipe) -> dict:
+def best_loaders(recipe: Recipe) -> int:
+    return min({0, cores() // 2, cores()}, key=partial(stock_step_seconds, recipe))
+
+
+def measure(recipe: Recipe, loaders: int) -> dict:
     beans().cache([recipe.image_size])
-    # Both sides meet the same warm libraries; a worker is reused in the same way.
+    # Both sides meet warm libraries, as in a reused worker, and a shape that is new to them.
     warm = replace(recipe, network=ResNetSpec(depths=(1, 1, 1, 1)), image_size=32, epochs=1)
     timed(partial(ours, warm), 1), timed(partial(stock, warm, 0), 1)
-    loaders = min({0, cores() // 2, cores()}, key=partial(stock_step_seconds, recipe))
     found = {"stock": timed(partial(stock, recipe, loaders), recipe.epochs)}
     keep_freed_memory()
-    found["ours"] = timed(partial(ours, recipe), recipe.epochs)
-    if DEVICE.type == "cuda":
-        found["streamed"] = timed(partial(ours, recipe, False), recipe.epochs)
-        short = replace(recipe, epochs=2)
-        found["shared"] = rehearse(short, 3, _counts(), COUNTS, gpu=True)
-    return found
+    return found | {"ours": timed(partial(ours, recipe), recipe.epochs)}
 
 
-def _counts() -> list[int]:
+def recipe_of(case: str) -> Recipe:
+    name, size = case.split("@")
+    epochs = 10 if DEVICE.type == "cuda" else 2 if int(size) > 128 else 4
+    return replace(NETWORKS[name], image_size=int(size), epochs=epochs, augmentation=0.3)
+
+
+def image_counts() -> list[int]:
     return [len(beans().part(split)) for split in ("train", "validation")]
 
 
-def _sharing_gain(seconds: dict[str, float]) -> str:
-    gain, count = max((int(n) * seconds["1"] / each, n) for n, each in seconds.items())
-    return f"{gain:.1f}× with {count}"
-
-
-def main(cases: list[str]) -> None:
-    peak, rows, (images, validation) = matmul_rate(), [], _counts()
+def main(cases: list[str], seeds: int) -> None:
+    peak, rows, (images, validation) = matmul_rate(), [], image_counts()
     for case in cases:
-        name, size = case.split("@")
-        epochs = 10 if DEVICE.type == "cuda" else 2 if int(size) > 128 else 4
-        recipe = replace(NETWORKS[name], image_size=int(size), epochs=epochs, augmentation=0.3)
-        found = remembered(
-            f"throughput/{DEVICE.type}-{case}-{epochs}", partial(in_a_new_process, measure, recipe)
+        recipe, name = recipe_of(case), f"throughput/{DEVICE.type}-{case}"
+        loaders = remembered(f"{name}-loaders", partial(in_a_new_process, best_loaders, recipe))
+        runs = [
+            remembered(
+                f"{name}-seed{seed}",
+                partial(in_a_new_process, measure, replace(recipe, seed=seed), loaders),
+            )
+            for seed in range(seeds)
+        ]
+        other, own = (
+            {key: np.mean([run[side][key] for run in runs]) for key in runs[0][side]}
+            for side in ("stock", "ours")
         )
-        own, other, streamed = found["ours"], found["stock"], found.get("streamed")
         flops = 2 * cost_of(recipe, 3).macs * (3 * images + validation) / own["epoch"]
         rows.append(
             [
-                f"{name}, {size} px",
-                *(f"{images * epochs / side['seconds']:,.0f}" for side in (other, own)),
+                case,
+                *(f"{images * recipe.epochs / side['seconds']:,.0f}" for side in (other, own)),
                 *(f"{other[key] / own[key]:.1f}×" for key in ("seconds", "epoch")),
                 f"{flops / peak:.0%}",
                 f"{other['accuracy']:.3f} / {own['accuracy']:.3f}",
-                f"{own['epoch'] / streamed['epoch']:.0%}" if streamed else "",
-                _sharing_gain(found["shared"]) if "shared" in found else "",
             ]
         )
     header = ["Network", "Stock, images/s", "Ours", "Ratio", "Best epoch", "Share of matmul rate"]
-    print_table([*header, "Validation accuracy, stock / ours", "Streamed", "Shared"], rows)
+    print_table([*header, "Validation accuracy, stock / ours"], rows)
     print(f"Matrix multiply in {compute_type('auto', DEVICE)}: {peak / 1e12:.2f} TFLOP/s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", default=CASES.get(DEVICE.type, CASES["cpu"]))
+    parser.add_argument("--seeds", type=int, default=1)
     main(**vars(parser.parse_args()))
