@@ -104,6 +104,22 @@ def test_every_setting_changes_the_training(split, change):
     assert not torch.equal(changed, trained(trainer(SMALL, split), 1))
 
 
+@pytest.mark.parametrize(
+    ("shape", "kept"),
+    [
+        ({"depths": (2, 1, 1, 1), "max_width": 128}, {"bn1", "layer1", "layer2"}),
+        ({"depths": (1, 1, 1, 1), "max_width": 128}, {"bn1", "layer1"}),
+        ({"depths": (2, 1, 1, 1), "max_width": 64}, {"bn1", "layer1"}),
+        ({"depths": (2, 1, 1, 1), "width": 0.25}, set()),
+    ],
+)
+def test_frozen_stages_keep_their_statistics_where_those_still_hold(split, shape, kept):
+    made = trainer(replace(SMALL, network=ResNetSpec(**shape), frozen_stages=3), split)
+    made.run_epoch()
+    means = {name: v for name, v in made.net.net.state_dict().items() if "running_mean" in name}
+    assert {name.split(".")[0] for name, mean in means.items() if not mean.any()} == kept
+
+
 def test_micro_batches_add_up_to_the_whole_batch(split, device):
     plain = PddNetSpec(convolutions=(1,) * 5, width=0.125, dense_layers=1)
     recipe = replace(SMALL, network=plain, optimizer="sgd", augmentation=0, learning_rate=0.01)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from landrace.core.errors import InputError
 from landrace.core.recipe import Recipe
 from landrace.core.specs import PddNetSpec, ResNetSpec, TimmSpec
-from landrace.models.graft import graft_pddnet, graft_resnet
+from landrace.models.graft import graft_pddnet, graft_resnet, intact_stages
 from landrace.models.pddnet import PddNet
 from landrace.models.resnet import ResNet
 from landrace.models.weights import check_timm_name
@@ -27,15 +27,23 @@ class Classifier(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: Any, frozen_stages: int = 0) -> None:
+    def __init__(self, net: Any, frozen_stages: int = 0, intact: int = 0) -> None:
         super().__init__()
         self.net: Any = net
         config = getattr(net, "pretrained_cfg", {})
         for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
             self.register_buffer(name, torch.tensor(config.get(name, default)).view(1, 3, 1, 1))
-        self.frozen: list[nn.Module] = self.net.stages[:frozen_stages] if frozen_stages else []
-        for stage in self.frozen:
+        frozen: list[nn.Module] = self.net.stages[:frozen_stages] if frozen_stages else []
+        for stage in frozen:
             stage.requires_grad_(False)
+        self._as_pretrained = frozen[:intact]
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen stages keep ImageNet's batch-norm statistics, where those still hold."""
+        super().train(mode)
+        for stage in self._as_pretrained:
+            stage.eval()
+        return self
 
     def features(self, images: Tensor) -> Tensor:
         features: Tensor = self.net.forward_features((images - self.mean) / self.std)
@@ -86,7 +94,8 @@ def build(recipe: Recipe, classes: int, weights: Path | None = None) -> Classifi
             raise
         except Exception as error:
             raise InputError(f"{weights} does not hold {spec.weights}: {error}") from None
-    return Classifier(net, recipe.frozen_stages)
+    intact = intact_stages(spec) if isinstance(spec, ResNetSpec) else 0
+    return Classifier(net, recipe.frozen_stages, intact).train()
 
 
 def build_on(

@@ -20,6 +20,18 @@ def _largest(strength: Tensor, count: int) -> Tensor:
     return strength.argsort(descending=True, stable=True)[:count].sort().values
 
 
+def intact_stages(spec: ResNetSpec) -> int:
+    """How many stages, from the stem on, have the channels and inputs of their pretraining."""
+    if spec.width < 1:
+        return 0
+    for stage, source in enumerate(_SOURCE_DEPTHS[spec.block]):
+        if spec.max_width < 64 << stage:
+            return stage + 1
+        if spec.depths[stage] < source:
+            return stage + 2
+    return 5
+
+
 @torch.no_grad()
 def graft_resnet(net: ResNet, spec: ResNetSpec, source: Source) -> None:
     """Load the blocks that the source has. The others stay the identity.

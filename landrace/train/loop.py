@@ -114,7 +114,8 @@ class Trainer:
 
         Running averages lag far behind while the rate is high, and a rung would judge the lag.
         """
-        norms = [m for m in self.net.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm)]
+        learning = (module for module in self.net.train().modules() if module.training)
+        norms = [m for m in learning if isinstance(m, nn.modules.batchnorm._BatchNorm)]
         if not norms:
             return
         last = len(self.history) + 1 == self.recipe.epochs
