@@ -13,6 +13,8 @@ from landrace.core.specs import PddNetSpec, ResNetSpec
 from landrace.core.store import Store
 from landrace.data.augment import augment, draw, to_float
 from landrace.data.cache import Split
+from landrace.models.build import build, build_on
+from landrace.models.weights import find_weights
 from landrace.train.checkpoint import Checkpoint
 from landrace.train.feed import Feed
 from landrace.train.loop import DivergedError, Trainer, model_weights
@@ -118,6 +120,14 @@ def test_frozen_stages_keep_their_statistics_where_those_still_hold(split, shape
     made.run_epoch()
     means = {name: v for name, v in made.net.net.state_dict().items() if "running_mean" in name}
     assert {name.split(".")[0] for name, mean in means.items() if not mean.any()} == kept
+
+
+@pytest.mark.parametrize("network", [ResNetSpec(width=0.5), PddNetSpec(width=0.25)])
+def test_a_device_starts_from_the_same_pretrained_weights(device, network):
+    recipe, weights = Recipe(network), find_weights(network.weights)
+    first = next(build_on(device, recipe, 3, weights).parameters())
+    assert first.device == device and first.is_contiguous(memory_format=torch.channels_last)
+    assert torch.equal(first.cpu(), next(build(recipe, 3, weights).parameters()))
 
 
 def test_micro_batches_add_up_to_the_whole_batch(split, device):

@@ -1,6 +1,7 @@
 """Run a schedule on Ray Tune: each job is a trial on a reused actor."""
 
 import gc
+import itertools
 import os
 import queue
 import tempfile
@@ -52,13 +53,13 @@ class Worker(tune.Trainable):
         self.reset_config(config)
 
     def _work(self, shop: Workshop, perform: Perform) -> None:
-        while True:
+        for job in itertools.count():
             order, pulse = self._orders.get()
             try:
                 self._outcomes.put(perform(order, shop, pulse))
             except Exception as error:
                 self._outcomes.put(error)
-            if not gc.get_freeze_count():
+            if job == 0:
                 # What outlives the first job is the libraries, which later collections can skip.
                 gc.freeze()
 

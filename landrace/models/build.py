@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from landrace.core.errors import InputError
 from landrace.core.recipe import Recipe
-from landrace.core.specs import PddNetSpec, ResNetSpec, TimmSpec
+from landrace.core.specs import ResNetSpec, TimmSpec
 from landrace.models.graft import graft_pddnet, graft_resnet, intact_stages
 from landrace.models.pddnet import PddNet
 from landrace.models.resnet import ResNet
@@ -75,20 +75,23 @@ def _timm_net(name: str, classes: int, image_size: int, weights: Path | None) ->
     return timm.create_model(name, pretrained=bool(weights), num_classes=classes, **options)
 
 
-def build(recipe: Recipe, classes: int, weights: Path | None = None) -> Classifier:
+def build(
+    recipe: Recipe, classes: int, weights: Path | None = None, drawn_on: torch.device | None = None
+) -> Classifier:
     """The recipe's network, started from the ImageNet `weights` file if one is given."""
     spec = recipe.network
-    net: nn.Module
-    if isinstance(spec, ResNetSpec):
-        net = ResNet(spec, classes)
-    elif isinstance(spec, PddNetSpec):
-        net = PddNet(spec, classes, recipe.image_size)
-    else:
+    if isinstance(spec, TimmSpec):
         return Classifier(_timm_net(spec.name, classes, recipe.image_size, weights))
+    net: nn.Module
+    with drawn_on or nullcontext():
+        if isinstance(spec, ResNetSpec):
+            net = ResNet(spec, classes)
+        else:
+            net = PddNet(spec, classes, recipe.image_size)
     if weights:
         graft: Any = graft_resnet if isinstance(spec, ResNetSpec) else graft_pddnet
         try:
-            with safe_open(weights, "pt", str(torch.get_default_device())) as source:
+            with safe_open(weights, "pt") as source:
                 graft(net, spec, source.get_tensor)
         except torch.OutOfMemoryError:
             raise
@@ -102,6 +105,5 @@ def build_on(
     device: torch.device, recipe: Recipe, classes: int, weights: Path | None = None
 ) -> Classifier:
     """Drawing the first weights on the CPU would take longer than a GPU's epoch."""
-    direct = device.type == "cuda" and not isinstance(recipe.network, TimmSpec)
-    with device if direct else nullcontext():
-        return build(recipe, classes, weights).channels_last(device)
+    drawn_on = device if device.type == "cuda" else None
+    return build(recipe, classes, weights, drawn_on).channels_last(device)
