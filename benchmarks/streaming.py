@@ -29,8 +29,8 @@ def noise(file: Path, side: int) -> Split:
     return Split(file, np.arange(count), np.arange(count) % 3)
 
 
-def images_per_second(recipe: Recipe, split: Split) -> float:
-    feed = Feed(split, DEVICE)
+def images_per_second(recipe: Recipe, split: Split, resident: bool | None = None) -> float:
+    feed = Feed(split, DEVICE, resident)
     few = Feed(replace(split, rows=split.rows[:1024], labels=split.labels[:1024]), DEVICE, False)
     trainer = Trainer(recipe, 3, few, few, None)
     trainer.train_epoch(0)
@@ -45,7 +45,7 @@ def main() -> None:
         recipe = recipe_of(case)
         with tempfile.TemporaryDirectory() as folder:
             split = noise(Path(folder, "images.npy"), recipe.image_size)
-            resident = images_per_second(recipe, split)
+            resident = images_per_second(recipe, split, resident=True)
             release_memory()
             taken = int(torch.cuda.mem_get_info()[0] - FREE_BYTES)
             ballast = torch.empty(taken, dtype=torch.uint8, device=DEVICE)

@@ -99,7 +99,7 @@ def measure(recipe: Recipe, loaders: int) -> dict:
     timed(partial(ours, warm), 1), timed(partial(stock, warm, 0), 1)
     found = {"stock": timed(partial(stock, recipe, loaders), recipe.epochs)}
     keep_freed_memory()
-    return found | {"ours": timed(partial(ours, recipe), recipe.epochs)}
+    return found | {"ours": timed(partial(ours, recipe), recipe.epochs) | {"peak": matmul_rate()}}
 
 
 def recipe_of(case: str) -> Recipe:
@@ -113,7 +113,7 @@ def image_counts() -> list[int]:
 
 
 def main(cases: list[str], seeds: int) -> None:
-    peak, rows, (images, validation) = matmul_rate(), [], image_counts()
+    rows, (images, validation) = [], image_counts()
     for case in cases:
         recipe, name = recipe_of(case), f"throughput/{DEVICE.type}-{case}"
         loaders = remembered(f"{name}-loaders", partial(in_a_new_process, best_loaders, recipe))
@@ -134,13 +134,13 @@ def main(cases: list[str], seeds: int) -> None:
                 case,
                 *(f"{images * recipe.epochs / side['seconds']:,.0f}" for side in (other, own)),
                 *(f"{other[key] / own[key]:.1f}×" for key in ("seconds", "epoch")),
-                f"{flops / peak:.0%}",
+                f"{flops / own['peak']:.0%} of {own['peak'] / 1e12:.2f} TFLOP/s",
                 f"{other['accuracy']:.3f} / {own['accuracy']:.3f}",
             ]
         )
     header = ["Network", "Stock, images/s", "Ours", "Ratio", "Best epoch", "Share of matmul rate"]
     print_table([*header, "Validation accuracy, stock / ours"], rows)
-    print(f"Matrix multiply in {compute_type('auto', DEVICE)}: {peak / 1e12:.2f} TFLOP/s")
+    print(f"landrace and the matrix multiply computed in {compute_type('auto', DEVICE)}.")
 
 
 if __name__ == "__main__":

@@ -7,13 +7,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from landrace.core.recipe import Recipe
 from landrace.core.specs import PddNetSpec, ResNetSpec
 from landrace.core.store import Store
 from landrace.data.augment import augment, draw, to_float
 from landrace.data.cache import Split
-from landrace.models.build import build, build_on
+from landrace.models.build import build
 from landrace.models.weights import find_weights
 from landrace.train.checkpoint import Checkpoint
 from landrace.train.feed import Feed
@@ -125,7 +126,7 @@ def test_frozen_stages_keep_their_statistics_where_those_still_hold(split, shape
 @pytest.mark.parametrize("network", [ResNetSpec(width=0.5), PddNetSpec(width=0.25)])
 def test_a_device_starts_from_the_same_pretrained_weights(device, network):
     recipe, weights = Recipe(network), find_weights(network.weights)
-    first = next(build_on(device, recipe, 3, weights).parameters())
+    first = next(build(recipe, 3, weights, device).parameters())
     assert first.device == device and first.is_contiguous(memory_format=torch.channels_last)
     assert torch.equal(first.cpu(), next(build(recipe, 3, weights).parameters()))
 
@@ -147,6 +148,36 @@ def test_divergence_is_an_error(split, device):
             ),
             4,
         )
+
+
+class HostTraffic(TorchDispatchMode):
+    """Notes the operations that read a tensor's values on the host, or make one from there."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations = set()
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        reads = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        tags, name = set(operation.tags), operation.overloadpacket.__name__
+        # Only a mask makes the shape of an indexing depend on values.
+        plain = name == "index" and all(i is None or i.dtype == torch.int64 for i in arguments[1])
+        if name == "lift_fresh" or (tags & reads and not plain):
+            self.operations.add(name)
+        return operation(*arguments, **(options or {}))
+
+
+@pytest.mark.parametrize("network", [SMALL.network, PddNetSpec(width=0.125, batch_norm=True)])
+def test_a_step_does_nothing_that_a_cuda_graph_cannot_replay(split, network):
+    made = trainer(replace(SMALL, network=network, balance="weights"), split, micro_batches=2)
+    made.run_epoch()
+    (pixels,) = made.train.batches([torch.arange(8)])
+    inputs = pixels, made.train.labels[:8], draw(8, 0.5, torch.Generator())
+    with HostTraffic() as traffic:
+        made.step(*inputs)
+        assert not traffic.operations
+        made.step.loss_sum.item()
+        assert traffic.operations
 
 
 @needs_cuda

@@ -20,7 +20,7 @@ from landrace.core.store import Store
 from landrace.data.cache import Split
 from landrace.data.listing import TEST, TRAIN, VALIDATION
 from landrace.driver.orders import Order, Outcome, Pulse, SharedFile, Workshop
-from landrace.models.build import build_on
+from landrace.models.build import build
 from landrace.models.cost import work_of
 from landrace.train import explain, metrics
 from landrace.train.checkpoint import Checkpoint
@@ -126,7 +126,7 @@ def _train_in_memory(
 def _test(order: Order, shop: Workshop, pulse: Pulse, checkpoint: Checkpoint) -> dict[str, Any]:
     tensors, history = checkpoint.load()
     feed, part = _feed(order, shop, pulse, TEST), shop.folds[order.fold][TEST]
-    net = build_on(feed.device, order.recipe, len(shop.classes))
+    net = build(order.recipe, len(shop.classes), device=feed.device)
     net.load_state_dict(model_weights(tensors))
     logits = logits_of(net, feed, 16, beat=pulse.beat)
     probabilities = softmax(logits / history[-1]["temperature"], axis=1)

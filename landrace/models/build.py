@@ -1,4 +1,4 @@
-"""Build the classifier that a recipe describes, and count what it costs."""
+"""Build the classifier that a recipe describes."""
 
 from contextlib import nullcontext
 from functools import lru_cache
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from landrace.core.errors import InputError
 from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec, TimmSpec
+from landrace.core.specs import PddNetSpec, ResNetSpec, TimmSpec
 from landrace.models.graft import graft_pddnet, graft_resnet, intact_stages
 from landrace.models.pddnet import PddNet
 from landrace.models.resnet import ResNet
@@ -53,9 +53,6 @@ class Classifier(nn.Module):
         logits: Tensor = self.net.forward_head(self.features(images))
         return logits
 
-    def channels_last(self, device: torch.device) -> Self:
-        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload,no-any-return]
-
 
 @lru_cache(maxsize=32)
 def _takes_image_size(name: str) -> bool:
@@ -75,35 +72,34 @@ def _timm_net(name: str, classes: int, image_size: int, weights: Path | None) ->
     return timm.create_model(name, pretrained=bool(weights), num_classes=classes, **options)
 
 
+def _graft(net: nn.Module, spec: ResNetSpec | PddNetSpec, weights: Path) -> None:
+    graft: Any = graft_resnet if isinstance(spec, ResNetSpec) else graft_pddnet
+    try:
+        with safe_open(weights, "pt") as source:
+            graft(net, spec, source.get_tensor)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        raise InputError(f"{weights} does not hold {spec.weights}: {error}") from None
+
+
 def build(
-    recipe: Recipe, classes: int, weights: Path | None = None, drawn_on: torch.device | None = None
+    recipe: Recipe, classes: int, weights: Path | None = None, device: torch.device | None = None
 ) -> Classifier:
-    """The recipe's network, started from the ImageNet `weights` file if one is given."""
-    spec = recipe.network
+    """The recipe's network, started from the ImageNet `weights` file and laid out for `device`."""
+    spec, intact = recipe.network, 0
     if isinstance(spec, TimmSpec):
-        return Classifier(_timm_net(spec.name, classes, recipe.image_size, weights))
-    net: nn.Module
-    with drawn_on or nullcontext():
-        if isinstance(spec, ResNetSpec):
-            net = ResNet(spec, classes)
-        else:
-            net = PddNet(spec, classes, recipe.image_size)
-    if weights:
-        graft: Any = graft_resnet if isinstance(spec, ResNetSpec) else graft_pddnet
-        try:
-            with safe_open(weights, "pt") as source:
-                graft(net, spec, source.get_tensor)
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            raise InputError(f"{weights} does not hold {spec.weights}: {error}") from None
-    intact = intact_stages(spec) if isinstance(spec, ResNetSpec) else 0
-    return Classifier(net, recipe.frozen_stages, intact).train()
-
-
-def build_on(
-    device: torch.device, recipe: Recipe, classes: int, weights: Path | None = None
-) -> Classifier:
-    """Drawing the first weights on the CPU would take longer than a GPU's epoch."""
-    drawn_on = device if device.type == "cuda" else None
-    return build(recipe, classes, weights, drawn_on).channels_last(device)
+        net = _timm_net(spec.name, classes, recipe.image_size, weights)
+    else:
+        # Drawing the first weights on the CPU would take longer than a GPU's epoch.
+        with device if device and device.type == "cuda" else nullcontext():
+            if isinstance(spec, ResNetSpec):
+                net, intact = ResNet(spec, classes), intact_stages(spec)
+            else:
+                net = PddNet(spec, classes, recipe.image_size)
+        if weights:
+            _graft(net, spec, weights)
+    classifier = Classifier(net, recipe.frozen_stages, intact).train()
+    if device:
+        classifier.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return classifier

@@ -57,7 +57,7 @@ class Model:
         self.classes: list[str] = self.info["classes"]
         self.recipe = load_recipe(self.folder / RECIPE)
         self._device = best_device(gpu)
-        self.net = build(self.recipe, len(self.classes))
+        self.net = build(self.recipe, len(self.classes), device=self._device).eval()
         try:
             self.net.load_state_dict(load_file(self.folder / WEIGHTS))
         except (OSError, SafetensorError, RuntimeError):
@@ -65,7 +65,6 @@ class Model:
                 f"{self.folder / WEIGHTS} is missing, damaged or not the network of {RECIPE}. "
                 "Export the model again."
             ) from None
-        self.net.channels_last(self._device).eval()
 
     @torch.no_grad()
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:

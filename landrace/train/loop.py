@@ -13,7 +13,7 @@ from torch import Tensor, distributed, nn
 from landrace.core.recipe import Recipe
 from landrace.core.seeds import derive_seed
 from landrace.data.augment import draw, to_float
-from landrace.models.build import Classifier, build_on
+from landrace.models.build import Classifier, build
 from landrace.train.device import autocast, exact_arithmetic
 from landrace.train.feed import Feed
 from landrace.train.losses import class_weights, epoch_batches
@@ -64,7 +64,7 @@ class Trainer:
     ) -> None:
         self.recipe, self.train, self.validation, self.beat = recipe, train, validation, beat
         torch.manual_seed(derive_seed(recipe.seed, "network"))
-        self.net = build_on(train.device, recipe, classes, weights)
+        self.net = build(recipe, classes, weights, train.device)
         balance = class_weights(recipe, train.labels, classes)
         self.step = Step(recipe, self.net, balance, micro_batches)
         self.history: list[dict[str, float]] = []

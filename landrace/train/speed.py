@@ -10,7 +10,7 @@ from scipy.optimize import nnls
 from landrace.core.recipe import Precision, Recipe
 from landrace.core.specs import PddNetSpec, ResNetSpec
 from landrace.data.augment import draw
-from landrace.models.build import build_on
+from landrace.models.build import build
 from landrace.models.cost import work_of
 from landrace.train.device import best_device, keep_freed_memory, release_memory, synchronize
 from landrace.train.losses import batch_shape
@@ -88,7 +88,7 @@ def _time(recipe: Recipe, device: torch.device) -> tuple[float, float]:
         draw(size, 0.5, torch.Generator()).to(device),
     ]
     marks = [perf_counter()]
-    net = build_on(device, recipe, _PROBE_CLASSES)
+    net = build(recipe, _PROBE_CLASSES, device=device)
     step = Step(recipe, net, torch.ones(_PROBE_CLASSES))
     for _ in range(3 if device.type == "cpu" else 8):
         step(*inputs)
