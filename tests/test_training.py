@@ -1,6 +1,10 @@
 """The training loop. Each test runs on the CPU, and on CUDA where there is one."""
 
+import subprocess
+import sys
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,6 +24,7 @@ from landrace.train.checkpoint import Checkpoint
 from landrace.train.feed import Feed
 from landrace.train.loop import DivergedError, Trainer, model_weights
 from landrace.train.losses import epoch_batches, image_losses
+from landrace.train.optimizers import Optimizer
 
 SMALL = Recipe(
     ResNetSpec(depths=(1, 1, 1, 1), width=0.125),
@@ -81,6 +86,44 @@ def test_a_pause_changes_nothing(split, device, optimizer, tmp_path, monkeypatch
     second = trainer(recipe, split, device)
     second.restore(*checkpoint.load())
     assert torch.equal(trained(second, 2), trained(trainer(recipe, split, device), 4))
+
+
+TORCH_OPTIMIZERS = {
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+    "rmsprop": partial(torch.optim.RMSprop, alpha=0.9),
+}
+
+
+@pytest.mark.parametrize("name", TORCH_OPTIMIZERS)
+def test_an_optimizer_moves_and_keeps_what_torchs_own_does(device, name):
+    torch.manual_seed(0)
+    net = torch.nn.Conv2d(3, 4, 3).to(device, memory_format=torch.channels_last)
+    twin, images = deepcopy(net), torch.randn(2, 3, 5, 5, device=device)
+    ours = Optimizer(replace(SMALL, optimizer=name, weight_decay=0.5), net, device)
+    groups = [{"params": [twin.weight], "weight_decay": 0.5}, {"params": [twin.bias]}]
+    theirs = TORCH_OPTIMIZERS[name](groups, weight_decay=0)
+    for rate in (0.01, 0.03, 0.02):
+        ours.set_rate(rate)
+        for group in theirs.param_groups:
+            group["lr"] = rate
+        for model, optimizer in ((net, ours), (twin, theirs)):
+            optimizer.zero_grad()
+            model(images).square().mean().backward()
+            optimizer.step()
+    kept = theirs.state_dict()["state"]
+    kept = {f"{number}/{key}": value for number in kept for key, value in kept[number].items()}
+    torch.testing.assert_close(net.state_dict(), twin.state_dict())
+    torch.testing.assert_close(ours.state(), kept, check_device=False)
+
+
+def test_training_does_not_import_torchs_compiler():
+    program = (
+        "import sys; import landrace.driver.worker; from landrace.train.speed import measure_speed;"
+        "measure_speed(False, 1, 'float32'); print('torch._dynamo' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
 
 
 @pytest.mark.parametrize(
@@ -190,10 +233,9 @@ def test_a_cuda_graph_trains_as_eager_steps_do(split, optimizer, monkeypatch):
     assert torch.equal(trained(eager, 3), trained(trainer(recipe, split, cuda), 3))
 
 
-@needs_cuda
-def test_half_precision_trains_with_a_scaled_loss(split):
+def test_half_precision_trains_with_a_scaled_loss(split, device):
     recipe = replace(SMALL, precision="float16", epochs=10, learning_rate=0.005)
-    made = trainer(recipe, split, torch.device("cuda", 0))
+    made = trainer(recipe, split, device)
     trained(made, 10)
     assert made.history[-1]["val_macro_f1"] > 0.9
 

@@ -18,7 +18,7 @@ from landrace.train.device import autocast, exact_arithmetic
 from landrace.train.feed import Feed
 from landrace.train.losses import class_weights, epoch_batches
 from landrace.train.metrics import fit_temperature, validation_scores
-from landrace.train.optimizers import scheduled_rate, set_rate
+from landrace.train.optimizers import scheduled_rate
 from landrace.train.step import Step
 
 _SETTLING_IMAGES = 128
@@ -99,9 +99,7 @@ class Trainer:
         self.net.train()
         step.loss_sum.zero_()
         for number, pixels in enumerate(self.train.batches(order)):
-            set_rate(
-                step.optimizer, scheduled_rate(recipe, epoch * len(order) + number, len(order))
-            )
+            step.optimizer.set_rate(scheduled_rate(recipe, epoch * len(order) + number, len(order)))
             step(pixels, labels[number], draws[number])
             self.beat()
         if step.workers > 1:
@@ -140,8 +138,7 @@ class Trainer:
         """A copy of the weights and, until the last epoch, of the optimizer's moments."""
         tensors = {f"model/{name}": value for name, value in self.net.state_dict().items()}
         if len(self.history) < self.recipe.epochs:
-            for number, moments in self.step.optimizer.state_dict()["state"].items():
-                tensors |= {f"optimizer/{number}/{name}": v for name, v in moments.items()}
+            tensors |= {f"optimizer/{name}": v for name, v in self.step.optimizer.state().items()}
         return {
             name: value.detach().clone(memory_format=torch.contiguous_format)
             for name, value in tensors.items()
@@ -149,15 +146,10 @@ class Trainer:
 
     def restore(self, tensors: dict[str, Tensor], history: list[dict[str, float]]) -> None:
         self.net.load_state_dict(model_weights(tensors))
-        optimizer = self.step.optimizer
-        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        moments = self.step.optimizer.state()
         for name, value in tensors.items():
             if name.startswith("optimizer/"):
-                _, number, moment = name.split("/")
-                parameter = parameters[int(number)]
-                # Fused kernels walk raw memory, so a moment needs its parameter's layout.
-                like = parameter if value.ndim else parameter.new_empty((), dtype=value.dtype)
-                optimizer.state[parameter][moment] = torch.empty_like(like).copy_(value)
+                moments[name.removeprefix("optimizer/")].copy_(value)
         self.history = history
 
 

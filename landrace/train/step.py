@@ -11,9 +11,9 @@ from landrace.data.augment import augment, to_float
 from landrace.models.build import Classifier
 from landrace.train.device import autocast, compute_type
 from landrace.train.losses import image_losses
-from landrace.train.optimizers import make_optimizer
+from landrace.train.optimizers import Optimizer
 
-# Lazy state (optimizer moments, cuDNN plans) must exist before a graph is captured.
+# Lazy state, such as cuDNN's plans, must exist before a graph is captured.
 _STEPS_BEFORE_CAPTURE = 2
 
 
@@ -30,7 +30,7 @@ class Step:
         self.recipe, self.net, self.micro_batches = recipe, net, micro_batches
         self.device = net.mean.device
         self.dtype = compute_type(recipe.precision, self.device)
-        self.optimizer = make_optimizer(recipe, net, self.device)
+        self.optimizer = Optimizer(recipe, net, self.device)
         self.workers = distributed.get_world_size() if distributed.is_initialized() else 1
         for parameter in net.parameters() if self.workers > 1 else ():
             # GPUs of different models draw different weights from one seed.
@@ -91,7 +91,7 @@ class Step:
             self.loss_sum += loss.detach()
         if self.workers > 1:
             self._average_gradients(len(labels))
-        self._scaler.step(self.optimizer)
+        self._scaler.step(self.optimizer)  # type: ignore[arg-type]
         self._scaler.update()
 
     def _average_gradients(self, images: int) -> None:
