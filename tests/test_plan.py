@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from landrace.config import search_settings
 from landrace.core.budget import Budget
 from landrace.core.errors import InputError
+from landrace.core.recipe import Recipe
+from landrace.core.specs import ResNetSpec
 from landrace.core.state import RunState
 from landrace.core.store import Store
 from landrace.driver.conduct import SearchSchedule
@@ -90,6 +92,16 @@ def test_a_plan_grows_with_its_budget_and_machine():
     assert not laptop.references and night.references == {"resnet197": 224, "pddnet": 224}
     assert max(laptop.image_sizes) <= 192 and max(night.image_sizes) == 256
     assert set(laptop.families) == set(night.families) == {"resnet", "pddnet"}
+
+
+def test_fine_tuning_gives_up_epochs_before_pixels_and_training_from_scratch_does_not():
+    made = planner()
+    budget = Budget(30 * made.epoch_seconds(Recipe(ResNetSpec(), image_size=192)), "seconds")
+    tuned, scratch = made.plan(budget), planner(pretrained=False).plan(budget)
+    assert tuned.rungs == (1, 4)
+    assert scratch.epochs > tuned.epochs
+    assert {genome["image_size"] for genome in tuned.known} == {192}
+    assert "bottleneck" in {genome.get("block") for genome in tuned.known}
 
 
 def test_the_budgets_that_a_plan_names_are_enough():

@@ -93,7 +93,7 @@ class Fitter:
 
     def known(self, family: str, limit: float, floor: float) -> list[Genome]:
         """The largest known recipes that fit at a useful image size, or else the smallest ones."""
-        useful, count = min(128, self.paper_size), KNOWN_PER_FAMILY.get(family, 1)
+        useful, count = min(160, self.paper_size), KNOWN_PER_FAMILY.get(family, 1)
         found = {
             genome_key(fit): (fit, _width_kept(genome, fit))
             for genome in known_genomes(family)

@@ -18,11 +18,15 @@ from landrace.search.history import default_rungs
 from landrace.search.space import Choice, Gene, Genome
 from landrace.train.speed import Speed
 
-MIN_EPOCHS, MAX_EPOCHS = 2, 60
+MIN_EPOCHS, FINE_TUNING_EPOCHS, MAX_EPOCHS = 2, 4, 60
+# The starting recipes stay under the limit, so that their offspring can grow.
+_KNOWN_SHARE = 0.9
 REFERENCE_SHARE, FORCED_REFERENCE_SHARE = 0.2, 0.5
 _START_SECONDS, _CACHED_PIXELS_PER_SECOND = 12, 4e7
 # Under an epoch budget nothing else bounds a network. In epochs of ResNet-18 at 224 px:
 _CPU_EPOCH_LIMIT = 1.0
+# The limit that a short fine-tuning search gives up epochs for. In epochs of ResNet-18:
+_FULL_SIZE_LIMIT = 1.3
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,11 @@ class Planner(Fitter):
             if wall <= 0:
                 return None
             natural = round(1.4 * (total / unit) ** 0.38)
+            trainings = max(10, (total / unit) ** 0.45)
+            if settings.pretrained:
+                # Past a few epochs, fine-tuning gains more from full-size images than from time.
+                at_full_size = int(total / trainings / (_FULL_SIZE_LIMIT * unit))
+                natural = min(natural, max(at_full_size, FINE_TUNING_EPOCHS))
         else:
             wall = total = budget.amount
             natural = round(0.5 * total**0.5)
@@ -137,13 +146,12 @@ class Planner(Fitter):
             return None
 
         if budget.timed:
-            trainings = max(10, (total / unit) ** 0.45)
             limit = min(left * total / trainings, wall / 3) / epochs
         else:
             standard = self.epoch_seconds(Recipe(ResNetSpec(), image_size=224))
             limit = _CPU_EPOCH_LIMIT * standard if on_cpu else 1e9
         floors = {family: 1.001 * self.epoch_seconds(least[family]) for family in families}
-        starts = [self.known(family, 0.8 * limit, floors[family]) for family in families]
+        starts = [self.known(family, _KNOWN_SHARE * limit, floors[family]) for family in families]
         known = [genome for turn in zip_longest(*starts) for genome in turn if genome]
         limit = max(limit, *floors.values())
         warm = (self.fitted(g, limit) for g in self.inherited if g["family"] in families)

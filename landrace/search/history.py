@@ -11,8 +11,8 @@ _MAX_CONTENDERS = 200
 
 
 def default_rungs(max_epochs: int) -> tuple[int, ...]:
-    """Thirds of the full epochs, down to two: a single epoch says too little."""
-    lowest = 2 if max_epochs > 3 else 1
+    """Thirds of the full epochs, down to two: one epoch says too little of a long training."""
+    lowest = 2 if max_epochs > 4 else 1
     steps = round(math.log(max(max_epochs / lowest, 1), RUNG_FACTOR) + 0.1)
     rungs = {max(lowest, round(max_epochs / RUNG_FACTOR**step)) for step in range(steps + 1)}
     return tuple(sorted(rungs))
