@@ -32,6 +32,7 @@ KNOWN = {
         _resnet("bottleneck", (3, 4, 6, 3), 2, 2e-3),
         _resnet("basic", (2, 2, 2, 2), 0, 3e-3),
         _resnet("bottleneck", (3, 4, 2, 1), 3, 3e-3),
+        _resnet("bottleneck", (3, 4, 1, 1), 3, 3e-3),
         _resnet("basic", (2, 2, 2, 1), 2, 5e-3),
         _resnet("basic", (2, 2, 1, 1), 2, 5e-3),
         _resnet("basic", (1, 1, 1, 1), 2, 5e-3),
