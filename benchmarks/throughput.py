@@ -99,7 +99,7 @@ def measure(recipe: Recipe, loaders: int) -> dict:
     timed(partial(ours, warm), 1), timed(partial(stock, warm, 0), 1)
     found = {"stock": timed(partial(stock, recipe, loaders), recipe.epochs)}
     keep_freed_memory()
-    return found | {"ours": timed(partial(ours, recipe), recipe.epochs) | {"peak": matmul_rate()}}
+    return found | {"ours": timed(partial(ours, recipe), recipe.epochs), "peak": matmul_rate()}
 
 
 def recipe_of(case: str) -> Recipe:
@@ -128,13 +128,14 @@ def main(cases: list[str], seeds: int) -> None:
             {key: np.mean([run[side][key] for run in runs]) for key in runs[0][side]}
             for side in ("stock", "ours")
         )
+        peak = np.mean([run["peak"] for run in runs])
         flops = 2 * cost_of(recipe, 3).macs * (3 * images + validation) / own["epoch"]
         rows.append(
             [
                 case,
                 *(f"{images * recipe.epochs / side['seconds']:,.0f}" for side in (other, own)),
                 *(f"{other[key] / own[key]:.1f}×" for key in ("seconds", "epoch")),
-                f"{flops / own['peak']:.0%} of {own['peak'] / 1e12:.2f} TFLOP/s",
+                f"{flops / peak:.0%} of {peak / 1e12:.2f} TFLOP/s",
                 f"{other['accuracy']:.3f} / {own['accuracy']:.3f}",
             ]
         )

@@ -1,0 +1,103 @@
+"""Recipes against no search's, on more of beans' images than its validation split has.
+
+No test image is read, so defaults may be chosen by this.
+"""
+
+import argparse
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from time import process_time
+
+import numpy as np
+import torch
+
+from benchmarks.common import data_folder, in_a_new_process, print_table, remembered
+from benchmarks.feeds import feed_of
+from benchmarks.no_search import fine_tune, predict
+from landrace.core.machine import cores
+from landrace.core.recipe import DataOptions, Recipe
+from landrace.core.specs import ResNetSpec
+from landrace.data.dataset import Dataset, load_dataset
+from landrace.models.weights import find_weights
+from landrace.train.device import best_device, keep_freed_memory
+from landrace.train.loop import Trainer, logits_of
+from landrace.train.metrics import fit_temperature, validation_scores
+
+HELD_OUT_GROUPS = 300
+NO_SEARCH_EPOCHS = 17
+"""What 15 minutes buy it on two cores."""
+_BOTTLENECK = Recipe(
+    ResNetSpec(block="bottleneck", depths=(3, 4, 2, 1)),
+    frozen_stages=3,
+    batch_size=16,
+    learning_rate=3e-3,
+    weight_decay=0.05,
+    augmentation=0.3,
+)
+RECIPES = {
+    "128px-7": replace(_BOTTLENECK, image_size=128, epochs=7),
+    "128px-16": replace(_BOTTLENECK, image_size=128, epochs=16),
+    "192px-4": replace(_BOTTLENECK, image_size=192, epochs=4),
+}
+ARMS = ["no-search", *RECIPES]
+
+
+def beans(seed: int) -> Dataset:
+    """With some training groups moved to the validation split."""
+    whole = load_dataset(str(data_folder() / "beans"), DataOptions())
+    groups = sorted({sample.group for sample in whole.part("train")})
+    moved = set(np.random.default_rng(seed).choice(groups, HELD_OUT_GROUPS, replace=False))
+    samples = [
+        replace(s, split="validation") if s.split == "train" and s.group in moved else s
+        for s in whole.samples
+    ]
+    return replace(whole, samples=samples)
+
+
+def _ours(dataset: Dataset, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+    size, device = recipe.image_size, best_device()
+    train, held_out = (feed_of(dataset, part, size, device) for part in ("train", "validation"))
+    trainer = Trainer(recipe, 3, train, held_out, find_weights(recipe.network.weights))
+    for _ in range(recipe.epochs):
+        trainer.run_epoch()
+    return held_out.labels.numpy(), logits_of(trainer.net, held_out, 16, trainer.step.dtype)
+
+
+def measure(arm: str, seed: int) -> dict:
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    dataset, began = beans(seed), process_time()
+    if arm == "no-search":
+        net, _ = fine_tune(dataset, seed, lambda epochs: epochs / NO_SEARCH_EPOCHS, quick=True)
+        labels, logits = predict(net, dataset, "validation")
+    else:
+        labels, logits = _ours(dataset, replace(RECIPES[arm], seed=seed))
+    # Calibrated, or label smoothing would count against no search.
+    scores = validation_scores(labels, logits / fit_temperature(labels, logits))
+    return scores | {"seconds": process_time() - began}
+
+
+def result(arm: str, seed: int) -> dict:
+    return remembered(f"held-out/{arm}-{seed}", partial(in_a_new_process, measure, arm, seed))
+
+
+def main(arms: list[str], seeds: list[int]) -> None:
+    with ThreadPoolExecutor(cores()) as pool:
+        runs = {key: pool.submit(result, *key) for key in product(arms, seeds)}
+    rows = []
+    for arm in arms:
+        accuracy, loss, seconds = (
+            np.mean([runs[arm, seed].result()[name] for seed in seeds])
+            for name in ("val_accuracy", "val_loss", "seconds")
+        )
+        rows.append([arm, f"{accuracy:.3f}", f"{loss:.3f}", f"{seconds:.0f}"])
+    print_table(["Recipe", "Accuracy", "Log loss", "CPU seconds"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2, 3])
+    main(**vars(parser.parse_args()))
