@@ -114,7 +114,7 @@ class Planner(Fitter):
             natural = round(1.4 * (total / unit) ** 0.38)
             trainings = max(10, (total / unit) ** 0.45)
             if settings.pretrained:
-                # Past a few epochs, fine-tuning gains more from full-size images than from time.
+                # A few epochs of fine-tuning at full size do as well as many on smaller images.
                 at_full_size = int(total / trainings / (_FULL_SIZE_LIMIT * unit))
                 natural = min(natural, max(at_full_size, FINE_TUNING_EPOCHS))
         else:
