@@ -1,10 +1,28 @@
 """Feed a dataset to the training loop without a driver."""
 
+from functools import cache
+
+from benchmarks.common import data_folder
+from landrace.core.recipe import DataOptions, Recipe
 from landrace.data.cache import Split
-from landrace.data.dataset import Dataset
+from landrace.data.dataset import Dataset, load_dataset
+from landrace.models.weights import find_weights
+from landrace.train.device import best_device
 from landrace.train.feed import Feed
+from landrace.train.loop import Trainer
+
+
+@cache
+def beans() -> Dataset:
+    return load_dataset(str(data_folder() / "beans"), DataOptions())
 
 
 def feed_of(dataset: Dataset, split: str, size: int, device) -> Feed:
     part = dataset.rows(split, dataset.classes)
     return Feed(Split(dataset.cache([size])[size], part.rows, part.labels), device)
+
+
+def trainer_on(dataset: Dataset, recipe: Recipe) -> Trainer:
+    size, device = recipe.image_size, best_device()
+    feeds = (feed_of(dataset, part, size, device) for part in ("train", "validation"))
+    return Trainer(recipe, len(dataset.classes), *feeds, find_weights(recipe.network.weights))

@@ -1,6 +1,6 @@
 """Recipes against no search's, on more of beans' images than its validation split has.
 
-No test image is read, so defaults may be chosen by this.
+No test image is trained on or scored, so defaults may be chosen by this.
 """
 
 import argparse
@@ -13,16 +13,15 @@ from time import process_time
 import numpy as np
 import torch
 
-from benchmarks.common import data_folder, in_a_new_process, print_table, remembered
-from benchmarks.feeds import feed_of
+from benchmarks.common import in_a_new_process, print_table, remembered
+from benchmarks.feeds import beans, trainer_on
 from benchmarks.no_search import fine_tune, predict
 from landrace.core.machine import cores
-from landrace.core.recipe import DataOptions, Recipe
+from landrace.core.recipe import Recipe
 from landrace.core.specs import ResNetSpec
-from landrace.data.dataset import Dataset, load_dataset
-from landrace.models.weights import find_weights
-from landrace.train.device import best_device, keep_freed_memory
-from landrace.train.loop import Trainer, logits_of
+from landrace.data.dataset import Dataset
+from landrace.train.device import keep_freed_memory
+from landrace.train.loop import logits_of
 from landrace.train.metrics import fit_temperature, validation_scores
 
 HELD_OUT_GROUPS = 300
@@ -44,9 +43,9 @@ RECIPES = {
 ARMS = ["no-search", *RECIPES]
 
 
-def beans(seed: int) -> Dataset:
-    """With some training groups moved to the validation split."""
-    whole = load_dataset(str(data_folder() / "beans"), DataOptions())
+def drawn(seed: int) -> Dataset:
+    """Beans, with some training groups moved to the validation split."""
+    whole = beans()
     groups = sorted({sample.group for sample in whole.part("train")})
     moved = set(np.random.default_rng(seed).choice(groups, HELD_OUT_GROUPS, replace=False))
     samples = [
@@ -57,9 +56,8 @@ def beans(seed: int) -> Dataset:
 
 
 def _ours(dataset: Dataset, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
-    size, device = recipe.image_size, best_device()
-    train, held_out = (feed_of(dataset, part, size, device) for part in ("train", "validation"))
-    trainer = Trainer(recipe, 3, train, held_out, find_weights(recipe.network.weights))
+    trainer = trainer_on(dataset, recipe)
+    held_out = trainer.validation
     for _ in range(recipe.epochs):
         trainer.run_epoch()
     return held_out.labels.numpy(), logits_of(trainer.net, held_out, 16, trainer.step.dtype)
@@ -68,7 +66,7 @@ def _ours(dataset: Dataset, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
 def measure(arm: str, seed: int) -> dict:
     torch.set_num_threads(1)
     keep_freed_memory()
-    dataset, began = beans(seed), process_time()
+    dataset, began = drawn(seed), process_time()
     if arm == "no-search":
         net, _ = fine_tune(dataset, seed, lambda epochs: epochs / NO_SEARCH_EPOCHS, quick=True)
         labels, logits = predict(net, dataset, "validation")

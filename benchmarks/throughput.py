@@ -2,20 +2,19 @@
 
 import argparse
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 
 import numpy as np
 import torch
 
 from benchmarks.common import data_folder, in_a_new_process, print_table, remembered
-from benchmarks.feeds import feed_of
+from benchmarks.feeds import beans, trainer_on
 from benchmarks.stock import StockLoop
 from landrace.core.machine import cores
 from landrace.core.presets import PAPERS
-from landrace.core.recipe import DataOptions, Recipe
+from landrace.core.recipe import Recipe
 from landrace.core.specs import ResNetSpec
-from landrace.data.dataset import load_dataset
 from landrace.models.cost import cost_of
 from landrace.models.weights import find_weights
 from landrace.train.device import (
@@ -40,14 +39,8 @@ CASES = {
 DEVICE = best_device()
 
 
-@cache
-def beans():
-    return load_dataset(str(data_folder() / "beans"), DataOptions())
-
-
 def ours(recipe: Recipe) -> Trainer:
-    feeds = (feed_of(beans(), part, recipe.image_size, DEVICE) for part in ("train", "validation"))
-    return Trainer(recipe, 3, *feeds, find_weights(recipe.network.weights))
+    return trainer_on(beans(), recipe)
 
 
 def stock(recipe: Recipe, workers: int) -> StockLoop:
