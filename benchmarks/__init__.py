@@ -1,1 +1,1 @@
-"""Benchmarks. Each module is one command: python -m benchmarks.NAME. See docs/benchmarks.md."""
+"""Benchmarks, run as python -m benchmarks.FOLDER.NAME. See docs/benchmarks.md."""

@@ -13,6 +13,7 @@ RESULTS = Path(os.environ.get("LANDRACE_BENCHMARK_RESULTS", "runs/benchmarks"))
 
 
 def data_folder() -> Path:
+    """The folder of real data that LANDRACE_TEST_DATA names."""
     if "LANDRACE_TEST_DATA" not in os.environ:
         sys.exit("Set LANDRACE_TEST_DATA to the folder that docs/benchmarks.md describes.")
     return Path(os.environ["LANDRACE_TEST_DATA"]).absolute()
@@ -35,5 +36,6 @@ def in_a_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def print_table(header: list[str], rows: list[list[Any]]) -> None:
+    """Print a Markdown table, for docs/benchmarks.md."""
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)

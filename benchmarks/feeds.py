@@ -18,11 +18,13 @@ def beans() -> Dataset:
 
 
 def feed_of(dataset: Dataset, split: str, size: int, device) -> Feed:
+    """One split's cached images at `size` px."""
     part = dataset.rows(split, dataset.classes)
     return Feed(Split(dataset.cache([size])[size], part.rows, part.labels), device)
 
 
 def trainer_on(dataset: Dataset, recipe: Recipe) -> Trainer:
+    """A trainer on the best device, started from ImageNet weights."""
     size, device = recipe.image_size, best_device()
     feeds = (feed_of(dataset, part, size, device) for part in ("train", "validation"))
     return Trainer(recipe, len(dataset.classes), *feeds, find_weights(recipe.network.weights))

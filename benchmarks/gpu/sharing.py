@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.common import print_table
-from benchmarks.throughput import image_counts, recipe_of
+from benchmarks.training.throughput import image_counts, recipe_of
 from landrace.driver.sharing import COUNTS, best_count
 from landrace.train.rehearsal import rehearse
 

@@ -1,4 +1,4 @@
-"""Plant copies among real photographs, and count how many are found and how many links err."""
+"""Plant copies among real photographs, and score the groups that the audit makes of them."""
 
 import csv
 import math
@@ -12,7 +12,6 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from benchmarks.common import data_folder, print_table
 from landrace.core.recipe import DataOptions
 from landrace.data.dataset import read_dataset
 
@@ -47,6 +46,7 @@ def cropped_copy(image: Image.Image, rng: Random) -> Image.Image:
 
 
 def planted_recall(source: Path, change, seed: int = 0) -> float:
+    """The share of copies made by `change` that end in their original's group."""
     rng = Random(seed)
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(shutil.copytree(source, f"{scratch}/data", copy_function=shutil.copyfile))
@@ -71,18 +71,3 @@ def link_quality(data: Path) -> tuple[int, float, float]:
     sizes = Counter(sample.label for sample in dataset.samples)
     largest = max(len(same) / sizes[same[0].label] for same in dataset.copies())
     return len(links), sum(links) / len(links), largest
-
-
-def main() -> None:
-    data = data_folder()
-    rows = [
-        [name, *(f"{planted_recall(data / name, how):.1%}" for how in (whole_copy, cropped_copy))]
-        for name in ("plantvillage", "beans")
-    ]
-    print_table(["Data", "Whole copies found", "Rotated crops found"], rows)
-    links, right, largest = link_quality(data)
-    print(f"{right:.1%} of {links} links join one leaf. Largest group: {largest:.0%} of a class.")
-
-
-if __name__ == "__main__":
-    main()

@@ -38,6 +38,7 @@ def transforms(size: int, strength: float) -> v2.Compose:
 
 
 def network(recipe: Recipe, classes: int, weights: Path | None) -> nn.Module:
+    """torchvision's ResNet of the recipe's depths, started from `weights` if there are any."""
     spec = recipe.network
     if not isinstance(spec, ResNetSpec):
         # torchvision has no PDD-Net, so ours is trained in the stock way.
@@ -59,6 +60,8 @@ def optimizer(recipe: Recipe, net: nn.Module) -> torch.optim.Optimizer:
 
 
 class StockLoop:
+    """Trains on the class folders in `data`/train, and validates on `data`/validation."""
+
     def __init__(
         self, recipe: Recipe, data: Path, weights: Path | None, device: torch.device, workers: int
     ):
@@ -86,6 +89,7 @@ class StockLoop:
             return self.net(images.to(self.device, non_blocking=True))
 
     def steps(self):
+        """Train for an epoch, and yield after each step."""
         self.net.train()
         for images, labels in self.train:
             self.optimizer.param_groups[0]["lr"] = scheduled_rate(

@@ -7,9 +7,9 @@ from functools import cache, partial
 import numpy as np
 
 from benchmarks.common import RESULTS, data_folder, in_a_new_process, print_table, remembered
-from benchmarks.no_search import no_search
-from benchmarks.searches import landrace_search
-from benchmarks.stock_search import stock_search
+from benchmarks.searches.command import landrace_search
+from benchmarks.searches.no_search import no_search
+from benchmarks.searches.stock_search import stock_search
 from landrace.core.recipe import DataOptions
 from landrace.data.dataset import load_dataset
 

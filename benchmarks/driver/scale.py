@@ -14,9 +14,11 @@ from landrace.config import search_settings
 from landrace.data.synthetic import draw_dataset
 from landrace.driver.observer import Observer
 from landrace.driver.orders import Outcome
+from landrace.driver.search import search
 
 
 def sleep(seconds, order, shop, pulse):
+    """Stand in for a worker: wait, then report scores that depend on the recipe."""
     rng, recipe = Random(order.id), order.recipe
     began = time.monotonic()
     time.sleep(seconds * Random(f"{order.id} {order.stop}").uniform(0.9, 1.1))
@@ -34,6 +36,8 @@ class EnoughError(BaseException):
 
 
 class Meter(Observer):
+    """Notes the time, CPU time, memory and busy seconds at each result, up to `jobs` of them."""
+
     def __init__(self, jobs: int) -> None:
         self.jobs, self.marks, self.busy = jobs, [], 0.0
 
@@ -47,7 +51,6 @@ class Meter(Observer):
 
 
 def main(workers: int, seconds: float, jobs: int) -> None:
-    from landrace.driver.search import search
 
     folder, meter = RESULTS / "scale", Meter(jobs)
     shutil.rmtree(folder, ignore_errors=True)

@@ -1,5 +1,6 @@
 """A worker's own memory over 300 jobs of different shapes, and on a small and a large dataset."""
 
+import argparse
 import tempfile
 from pathlib import Path
 from random import Random
@@ -70,4 +71,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

@@ -14,6 +14,7 @@ from landrace.core.state import predictions_name, read_run
 
 
 def landrace_search(name: str, data: Path, *flags: object) -> dict:
+    """Search afresh, and return the timings, the scores and which test images were right."""
     run = RESULTS / "runs" / name
     shutil.rmtree(run, ignore_errors=True)
     command = [sys.executable, "-m", "landrace", "search", data, "--out", run, *flags]

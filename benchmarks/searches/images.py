@@ -1,11 +1,12 @@
 """Evolution against random search on beans at 64 px, and a search under a parameter limit."""
 
+import argparse
 from functools import partial
 
 import numpy as np
 
 from benchmarks.common import data_folder, print_table, remembered
-from benchmarks.searches import landrace_search
+from benchmarks.searches.command import landrace_search
 
 SETTINGS = ["--budget", "5m", "--workers", 1, "--set", "threads=1", "--set", "image_size=64"]
 SEEDS = 3
@@ -31,4 +32,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

@@ -20,6 +20,7 @@ class SpentError(Exception):
 
 @cache
 def _lcbench():
+    # Imported after landrace, which switches its telemetry off.
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -31,6 +32,7 @@ def _lcbench():
 
 
 def reporting_tasks() -> list[str]:
+    """The LCBench tasks on which no default was chosen."""
     return [task for task in _lcbench()[2] if task not in DEVELOPMENT]
 
 

@@ -1,5 +1,6 @@
 """Eight simulated workers against one on LCBench, and the time that a proposal takes."""
 
+import argparse
 import heapq
 import time
 from functools import partial
@@ -7,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from benchmarks.common import remembered
-from benchmarks.replay import lcbench_runs
-from benchmarks.tasks import DEVELOPMENT, LcBench, reporting_tasks
+from benchmarks.strategy.replay import lcbench_runs
+from benchmarks.strategy.tasks import DEVELOPMENT, LcBench, reporting_tasks
 from landrace.core.seeds import derive_seed
 from landrace.search.study import Study
 
@@ -80,4 +81,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

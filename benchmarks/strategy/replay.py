@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import partial
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from benchmarks.common import RESULTS, print_table, remembered
-from benchmarks.peers import OPTIMIZERS
-from benchmarks.tasks import LcBench, NasBenchMacro, SpentError, reporting_tasks
+from benchmarks.strategy.peers import OPTIMIZERS
+from benchmarks.strategy.tasks import LcBench, NasBenchMacro, SpentError, reporting_tasks
 from landrace.core.seeds import derive_seed
 
 SEEDS, SLOW_SEEDS, NAS_SEEDS = 10, 3, 50
@@ -17,6 +18,7 @@ SLOW = {"syne-tune"}
 
 
 def play(optimizer, task, seed: int) -> dict:
+    """Run an optimizer until the task's budget is spent, and return what the task recorded."""
     with suppress(SpentError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         optimizer(task, seed)
@@ -24,6 +26,7 @@ def play(optimizer, task, seed: int) -> dict:
 
 
 def padded(values: list[float], length: int) -> np.ndarray:
+    """Repeat the last value up to `length`, for a run that ended early."""
     return np.pad(values, (0, length - len(values)), mode="edge")
 
 
@@ -77,6 +80,7 @@ def with_interval(ours: np.ndarray, theirs: np.ndarray) -> str:
 
 
 def lcbench(names: list[str]) -> None:
+    """Print each optimizer's regret and landrace's speed-up over it, and plot the curves."""
     runs, rows = {name: lcbench_runs(name) for name in names}, []
     for name, (regrets, seconds) in runs.items():
         row = [name, " / ".join(f"{regrets[..., 52 * n - 1].mean():.2f}" for n in (5, 10, 20))]
@@ -87,8 +91,6 @@ def lcbench(names: list[str]) -> None:
     print_table(
         ["Optimizer", "Regret after 5 / 10 / 20", "Speed-up, epochs", "Speed-up, seconds"], rows
     )
-
-    from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8, 4), layout="constrained")
     axes = figure.subplots()
@@ -106,6 +108,7 @@ def nas_run(name: str, seed: int, limited: bool) -> dict:
 
 
 def nas(names: list[str]) -> None:
+    """Print each optimizer's regret on NAS-Bench-Macro."""
     rows = []
     for name in names:
         row = [name]

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from sklearn.gaussian_process.kernels import WhiteKernel
 
-from benchmarks import scenarios
 from benchmarks.common import print_table, remembered
-from benchmarks.tasks import DEVELOPMENT
+from benchmarks.strategy import scenarios
+from benchmarks.strategy.tasks import DEVELOPMENT
 from landrace.core.seeds import derive_seed
 from landrace.search.evolution import Evolution
 from landrace.search.strategy import Strategy

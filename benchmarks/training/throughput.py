@@ -10,7 +10,7 @@ import torch
 
 from benchmarks.common import data_folder, in_a_new_process, print_table, remembered
 from benchmarks.feeds import beans, trainer_on
-from benchmarks.stock import StockLoop
+from benchmarks.training.stock import StockLoop
 from landrace.core.machine import cores
 from landrace.core.presets import PAPERS
 from landrace.core.recipe import Recipe

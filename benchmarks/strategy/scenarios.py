@@ -9,10 +9,10 @@ from random import Random
 
 import numpy as np
 
-from benchmarks.parallel import simulate
-from benchmarks.peers import run_study
-from benchmarks.replay import padded, play
-from benchmarks.tasks import LcBench
+from benchmarks.strategy.parallel import simulate
+from benchmarks.strategy.peers import run_study
+from benchmarks.strategy.replay import padded, play
+from benchmarks.strategy.tasks import LcBench
 from landrace.search.space import Choice, Float, Space
 from landrace.search.study import Study
 

@@ -1,11 +1,14 @@
-"""The stock search: the stock loop under Ray Tune, with OptunaSearch and ASHAScheduler."""
+"""The stock search: the stock loop under Ray Tune, with OptunaSearch and ASHAScheduler.
+
+Ray is imported only after the pool has started, which keeps it on loopback.
+"""
 
 import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from benchmarks.stock import StockLoop
+from benchmarks.training.stock import StockLoop
 from landrace.config import Operation
 from landrace.core.machine import cores
 from landrace.core.recipe import Recipe

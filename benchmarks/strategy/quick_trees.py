@@ -1,7 +1,7 @@
 """Make Syne Tune several times quicker to replay, with the very same suggestions.
 
 Most of its time goes on checking the arguments of 500 tiny trees for each suggestion, and on
-drawing categories one by one. `python -m benchmarks.quick_trees` checks that nothing else changes.
+drawing categories one by one. `check_quick_trees` checks that nothing else changes.
 """
 
 from contextlib import ExitStack, contextmanager
@@ -53,6 +53,7 @@ def _draw_categories(self, n_candidates):
 
 @contextmanager
 def quick_trees(all_categories: bool):
+    """Patch in the quick trees, and the quick draw if every gene is a category."""
     from syne_tune.optimizer.schedulers.searchers.conformal.surrogate import surrogate_model
 
     with ExitStack() as stack:
@@ -61,19 +62,3 @@ def quick_trees(all_categories: bool):
             model = surrogate_model.SurrogateModel
             stack.enter_context(patch.object(model, "_update_candidates", _draw_categories))
         yield
-
-
-def main() -> None:
-    from benchmarks.peers import run_stock_syne_tune, run_syne_tune
-    from benchmarks.replay import play
-    from benchmarks.tasks import DEVELOPMENT, LcBench, NasBenchMacro
-
-    for make in (lambda: LcBench(DEVELOPMENT[0]), lambda: NasBenchMacro(0, limited=False)):
-        stock, quick = (play(run, make(), 0) for run in (run_stock_syne_tune, run_syne_tune))
-        if stock != quick:
-            raise SystemExit("The quick trees changed Syne Tune's run.")
-    print("Syne Tune's runs are the same with and without the quick trees.")
-
-
-if __name__ == "__main__":
-    main()

@@ -17,7 +17,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.common import RESULTS, print_table, remembered
+from landrace.cli.live import Terminal
 from landrace.core.files import require_space
+from landrace.core.recipe import DataOptions
+from landrace.data.dataset import load_dataset
 from landrace.data.synthetic import CLASSES, draw_leaf
 
 # Each case's classes, images in a class, and image size.
@@ -44,6 +47,7 @@ def draw_class(folder: Path, count: int, size: tuple[int, int], number: int) -> 
 
 
 def generate(case: str) -> Path:
+    """Draw the case's images, unless an earlier run has."""
     classes, count, size = CASES[case]
     folder = RESULTS / "generated" / case
     folder.mkdir(parents=True, exist_ok=True)
@@ -56,10 +60,6 @@ def generate(case: str) -> Path:
 
 def start_once(folder: str) -> None:
     """What a search does before it trains."""
-    from landrace.cli.live import Terminal
-    from landrace.core.recipe import DataOptions
-    from landrace.data.dataset import load_dataset
-
     with Terminal() as terminal:
         dataset = load_dataset(folder, DataOptions(), 0, terminal.progress)
         dataset.cache([128], terminal.progress)
@@ -68,7 +68,8 @@ def start_once(folder: str) -> None:
 
 
 def measure(case: str) -> list[dict]:
-    command, starts = [sys.executable, "-m", "benchmarks.audit", "--start", generate(case)], []
+    """A start with an empty cache and then a second start, each in a process of its own."""
+    command, starts = [sys.executable, "-m", "benchmarks.data.audit", "--start", generate(case)], []
     with tempfile.TemporaryDirectory(dir=RESULTS) as cache:
         for _ in ("cold", "warm"):
             began = time.monotonic()

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from benchmarks.common import print_table
-from benchmarks.throughput import DEVICE, recipe_of
+from benchmarks.training.throughput import DEVICE, recipe_of
 from landrace.core.recipe import Recipe
 from landrace.data.cache import Split
 from landrace.train.device import release_memory

@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.common import in_a_new_process, print_table, remembered
 from benchmarks.feeds import beans, trainer_on
-from benchmarks.no_search import fine_tune, predict
+from benchmarks.searches.no_search import fine_tune, predict
 from landrace.core.machine import cores
 from landrace.core.recipe import Recipe
 from landrace.core.specs import ResNetSpec
@@ -64,6 +64,7 @@ def _ours(dataset: Dataset, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
 
 
 def measure(arm: str, seed: int) -> dict:
+    """Train one arm on one thread, and score it on the seed's held-out images."""
     torch.set_num_threads(1)
     keep_freed_memory()
     dataset, began = drawn(seed), process_time()

@@ -1,14 +1,18 @@
-"""landrace's Study and the other optimizers. Each runs on a task until the task stops it."""
+"""landrace's Study and the other optimizers. Each runs on a task until the task stops it.
+
+Each imports its own library, so that one can run where the others are not installed.
+"""
 
 import datetime
 import itertools
+import random
 import tempfile
 from functools import partial
 from random import Random
 
 import numpy as np
 
-from benchmarks.quick_trees import quick_trees
+from benchmarks.strategy.quick_trees import quick_trees
 from landrace.search.space import Choice, Int, Space
 from landrace.search.study import Study
 
@@ -37,8 +41,6 @@ def run_random(task, seed):
 
 def run_genetic(task, seed, population=10):
     """Generations with tournaments, one-point crossover, mutation and one elite, in DEAP."""
-    import random
-
     from deap import tools
 
     random.seed(seed)
@@ -151,12 +153,14 @@ def _run_syne_tune(task, seed, with_epochs, without_epochs):
 
 
 def run_asha(task, seed):
+    """Syne Tune's ASHA, which is random search on a task without epochs."""
     if task.max_epochs == 1:
         run_random(task, seed)
     _run_syne_tune(task, seed, "ASHA", None)
 
 
 def run_stock_syne_tune(task, seed):
+    """Syne Tune's ASHA-CQR as it ships, without `quick_trees`."""
     _run_syne_tune(task, seed, "ASHACQR", "CQR")
 
 

@@ -1,5 +1,6 @@
 """Kill a search's driver 25 times at seeded random moments, and check what is left."""
 
+import argparse
 import json
 import shutil
 import subprocess
@@ -53,6 +54,7 @@ def main() -> None:
         seen = journal()
     status = json.loads(subprocess.check_output(command(), stderr=subprocess.DEVNULL))
 
+    # Imported after landrace, which switches its telemetry off.
     import mlflow
 
     asked = [(e["id"], e["stop"]) for e in journal() if e["kind"] == "job"]
@@ -73,4 +75,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     main()

@@ -1,0 +1,1 @@
+"""The audit's speed, and how well it finds copies."""

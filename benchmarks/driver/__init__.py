@@ -1,0 +1,1 @@
+"""The driver and its workers under load, under kills and over many jobs."""

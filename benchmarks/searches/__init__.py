@@ -1,0 +1,1 @@
+"""Whole searches on real photographs, and what they are compared with."""

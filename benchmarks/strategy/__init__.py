@@ -1,0 +1,1 @@
+"""The search strategy against other optimizers, replayed on tables of known results."""

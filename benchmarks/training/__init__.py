@@ -1,0 +1,1 @@
+"""landrace's training loop against the stock one."""
