@@ -1,20 +1,30 @@
-"""How many candidates share a GPU. Rehearsals run on the CPU, and on CUDA where there is one."""
+"""How many candidates share a GPU. The rehearsal itself is tested with the training loop."""
 
 from contextlib import ExitStack
-from dataclasses import replace
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from landrace.config import Operation
+from landrace.config import Operation, search_settings
 from landrace.core.budget import Budget
+from landrace.core.recipe import Recipe
+from landrace.core.specs import ResNetSpec
 from landrace.driver import pool as pools
+from landrace.driver.plan import Planner
+from landrace.driver.problem import Problem
 from landrace.driver.sharing import best_count, shared_planner
-from landrace.train.rehearsal import rehearse
-from tests.test_plan import planner
-from tests.test_training import SMALL
+from landrace.train.speed import nominal_speed
+
+SMALL = Recipe(ResNetSpec(depths=(1, 1, 1, 1), width=0.125), image_size=32, batch_size=8)
+
+
+def gpu_planner():
+    """For two GPUs and a dataset of beans' size."""
+    data = {"classes": dict.fromkeys("abc", [344, 43, 43]), "images": 1034, "source_side": 192}
+    problem = Problem(search_settings(None, {}), data | {"pictures": "p"})
+    return Planner(problem, nominal_speed(True), 2, spent_seconds=10)
 
 
 @pytest.fixture
@@ -34,7 +44,7 @@ def test_a_gpu_is_shared_only_for_a_clear_gain(more):
 
 
 def test_the_plan_and_the_pool_follow_the_rehearsal(two_gpus):
-    pool, alone, budget = two_gpus(), planner(gpu=True), Budget.parse("1h")
+    pool, alone, budget = two_gpus(), gpu_planner(), Budget.parse("1h")
     pool.call = lambda *arguments: {1: 2.0, 2: 2.5, 4: 4.8}
     plan = alone.plan(budget)
     shared = shared_planner(alone, plan, pool, budget)
@@ -48,7 +58,7 @@ def test_the_plan_and_the_pool_follow_the_rehearsal(two_gpus):
 
 
 def test_nothing_is_rehearsed_under_given_workers_or_a_short_budget(two_gpus):
-    alone = planner(gpu=True)
+    alone = gpu_planner()
     for pool, budget in ((two_gpus(workers=2), "1h"), (two_gpus(), "3m")):
         pool.call = pytest.fail
         budget = Budget.parse(budget)
@@ -59,8 +69,3 @@ def test_a_resumed_search_shares_no_more_than_its_new_machine_allows(two_gpus):
     for pool, workers in ((two_gpus(gpus=0), 8), (two_gpus(workers=3), 3), (two_gpus(), 8)):
         pool.share(8)
         assert pool.workers == workers
-
-
-def test_a_rehearsal_times_each_count_of_jobs():
-    seconds = rehearse(replace(SMALL, epochs=1), 3, [40, 8], [1, 2], torch.cuda.is_available())
-    assert list(seconds) == [1, 2] and min(seconds.values()) > 0

@@ -1,4 +1,8 @@
-"""The training loop. Each test runs on the CPU, and on CUDA where there is one."""
+"""The training loop. Each test runs on the CPU, and on CUDA where there is one.
+
+Those with "cuda" in their id also run on a bare GPU host, so they need no pretrained weights, and
+this file imports no Ray, MLflow, pydantic or timm.
+"""
 
 import subprocess
 import sys
@@ -11,7 +15,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import save_file
 from torch.utils._python_dispatch import TorchDispatchMode
+from torchvision import models
 
 from landrace.core.recipe import Recipe
 from landrace.core.specs import PddNetSpec, ResNetSpec
@@ -19,12 +25,12 @@ from landrace.core.store import Store
 from landrace.data.augment import augment, draw, to_float
 from landrace.data.cache import Split
 from landrace.models.build import build
-from landrace.models.weights import find_weights
 from landrace.train.checkpoint import Checkpoint
 from landrace.train.feed import Feed
 from landrace.train.loop import DivergedError, Trainer, model_weights
 from landrace.train.losses import epoch_batches, image_losses
 from landrace.train.optimizers import Optimizer
+from landrace.train.rehearsal import rehearse
 
 SMALL = Recipe(
     ResNetSpec(depths=(1, 1, 1, 1), width=0.125),
@@ -166,9 +172,23 @@ def test_frozen_stages_keep_their_statistics_where_those_still_hold(split, shape
     assert {name.split(".")[0] for name, mean in means.items() if not mean.any()} == kept
 
 
+def random_source(network, file):
+    """Random values under the names and shapes of the network's pretrained weights."""
+    with torch.device("meta"):
+        source = models.resnet18() if isinstance(network, ResNetSpec) else models.vgg16()
+    generator = torch.Generator().manual_seed(0)
+    tensors = {
+        name: torch.rand(value.shape, generator=generator)
+        for name, value in source.state_dict().items()
+        if not name.startswith("classifier.")
+    }
+    save_file(tensors, file)
+    return file
+
+
 @pytest.mark.parametrize("network", [ResNetSpec(width=0.5), PddNetSpec(width=0.25)])
-def test_a_device_starts_from_the_same_pretrained_weights(device, network):
-    recipe, weights = Recipe(network), find_weights(network.weights)
+def test_a_device_starts_from_the_same_pretrained_weights(device, network, tmp_path):
+    recipe, weights = Recipe(network), random_source(network, tmp_path / "source.safetensors")
     first = next(build(recipe, 3, weights, device).parameters())
     assert first.device == device and first.is_contiguous(memory_format=torch.channels_last)
     assert torch.equal(first.cpu(), next(build(recipe, 3, weights).parameters()))
@@ -245,6 +265,11 @@ def test_streamed_and_resident_images_are_the_same(split, device):
     for resident in (False, True):
         found = torch.stack(list(Feed(split, device, resident).batches(steps))).cpu()
         assert np.array_equal(found, np.load(split.file)[steps])
+
+
+def test_a_rehearsal_times_each_count_of_jobs(device):
+    seconds = rehearse(replace(SMALL, epochs=1), 3, [40, 8], [1, 2], device.type == "cuda")
+    assert list(seconds) == [1, 2] and min(seconds.values()) > 0
 
 
 @given(st.integers(2, 300), st.integers(2, 64), st.sampled_from(["none", "oversample"]))
