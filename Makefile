@@ -5,7 +5,7 @@ empty :=
 DEMO := runs/demo-$(notdir $(abspath $(subst $(empty) $(empty),-,$(DATA))))
 BUDGET ?= 3m
 
-.PHONY: install demo test test-cluster lint
+.PHONY: install demo test test-cluster test-bare-host lint
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
@@ -26,6 +26,9 @@ test: install
 
 test-cluster: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -m cluster
+
+test-bare-host: install
+	$(BIN)/python -m benchmarks.gpu.bare_host
 
 lint: install
 	$(BIN)/ruff check .
