@@ -3,16 +3,17 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from landrace.core.errors import InputError, LandraceError
-from landrace.core.files import whole
+from landrace.core.files import write_outputs
+from landrace.core.journal import is_run
 from landrace.core.lease import Lease
 from landrace.core.presets import PRESETS
 from landrace.core.recipe import Recipe
-from landrace.core.state import RunState, read_run
+from landrace.core.state import RunState, read_run, run_beside
 from landrace.core.store import Store
 from landrace.driver.observer import Observer
 from landrace.report.status import status_of
@@ -62,23 +63,27 @@ class Run:
 
     def report(self, to: Location | None = None, parts: Location | None = None) -> Path:
         """Write the HTML report. `parts` is a folder for the figures and test predictions."""
-        from landrace.report.html import Report, render_report
+        from landrace.report.html import REPORT_MARK, Report, report_of
 
         path = Path(to or (self.state.store.folder or Path()) / "report.html").expanduser()
         path = path / "report.html" if path.is_dir() else path
-        with whole(path) as scratch:
-            scratch.write_text(render_report(self.state), encoding="utf-8")
+        write_outputs({path: report_of(self.state).html().encode()}, REPORT_MARK)
         if parts:
             Report(self.state).write_parts(Path(parts))
         return path
 
     def sync(self) -> str:
         """Mirror the run to MLFLOW_TRACKING_URI, or else to its own database."""
+        from landrace.report.folder import REPORT, SHARED_REPORT
         from landrace.report.follower import Follower
         from landrace.report.tracking import mirror_target
 
         if self.status["state"] == "running":
             raise InputError(f"{self.state.store} is running, and mirrors itself. Sync it after.")
+        if self.state.store.exists(REPORT) and not self.state.store.exists(SHARED_REPORT):
+            from landrace.report.html import write_reports
+
+            write_reports(self.state)
         if problem := Follower(self.state, mirror_target(self.state)).finish(None):
             raise LandraceError(f"MLflow could not be brought up to date: {problem}")
         return str(self.status["tracking_uri"])
@@ -145,17 +150,18 @@ def run_training(
     """Train one recipe into the model folder `out`. Returns the content of its `model.json`."""
     began = time.monotonic()
     from landrace.config import load_recipe, split_operation
-    from landrace.report.export import check_target
+    from landrace.report.target import check_target
 
     operation, changes = split_operation(changes)
     recipes, target = {"model": load_recipe(os.fspath(recipe), changes)}, Store(out)
     _check_exists(data)
-    check_target(read_run(f"{target}/run") if target.names("run/journal") else None, target)
+    run = run_beside(target)
+    check_target(read_run(str(run)) if is_run(run) else None, target)
+    if run.is_inside(target):
+        observer.say(f"{run} holds photographs and file names. Leave it out if you share {target}.")
     from landrace.driver.fixed import train_all
 
-    state = train_all(
-        "train", os.fspath(data), f"{target}/run", recipes, 1, operation, observer, began
-    )
+    state = train_all("train", os.fspath(data), str(run), recipes, 1, operation, observer, began)
     return Run(state).export(out)
 
 
@@ -213,14 +219,3 @@ def audit(data: Location, changes: dict[str, Any], observer: Observer) -> "Datas
 
     settings = data_settings(changes)
     return load_dataset(os.fspath(data), settings.data, settings.split_seed, observer.progress)
-
-
-def evaluate(
-    model: Location, data: Location, split: str | None, changes: dict[str, Any], observer: Observer
-) -> dict[str, Any]:
-    from landrace.config import data_settings
-
-    options, loaded = data_settings(changes).data, load_model(model)
-    # Only the recipe's own split needs the recipe's way of reading the data.
-    base = loaded.recipe.data if split else options
-    return loaded.evaluate(data, replace(base, **options.changed()), split, observer.progress)

@@ -54,6 +54,8 @@ class Tracking(_Section):
     model_name: Annotated[str, Field(pattern=r"^[^/:%@]+$")] | None = None
     tags: dict[Annotated[str, Field(pattern=r"^\w[\w .\-]*$")], str] = {}
     register_models: bool = Field(default=True, alias="register")
+    photographs: bool = False
+    """Whether the report that goes to a server may hold photographs and file names."""
 
 
 class Operation(_Section):
@@ -170,6 +172,7 @@ def search_settings(config: str | Path | None, changes: Changes) -> SearchSettin
     check_format(config, content.pop("format", SEARCH_FORMAT), SEARCH_FORMAT)
     sections = dict.fromkeys(GENES, "genes") | _DATA_KEYS
     known = [*SearchSettings.model_fields, *sections, "experiment", "model_name", "register"]
+    known.append("photographs")
     for key in content.keys() & sections.keys():
         raise InputError(f"{config}: {key} belongs under `{sections[key]}:`, indented.")
     _validated(SearchSettings, _set_values(content), config, known)
@@ -184,7 +187,7 @@ def data_settings(changes: Changes) -> DataSettings:
 def split_operation(changes: Changes) -> tuple[Operation, dict[str, Any]]:
     """The settings of how to run, and the remaining changes, which are the recipe's."""
     own = {k: v for k, v in changes.items() if k.split(".")[0] in Operation.model_fields}
-    known = [*Operation.model_fields, "experiment", "model_name", "tags", "register"]
+    known = [*Operation.model_fields, "experiment", "model_name", "tags", "register", "photographs"]
     operation = _validated(Operation, _changed({}, own, {}), None, known)
     return operation, {key: value for key, value in changes.items() if key not in own}
 

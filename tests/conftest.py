@@ -113,3 +113,15 @@ def exported(searched, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "winner"
     cli("export", searched[0], "--to", folder, "--int8")
     return folder
+
+
+def search_in_process(leaves, out, perform=None, observer=None, finish=False, **changes):
+    """A small search on the real Ray, whose workers run `perform`."""
+    from landrace.config import search_settings
+    from landrace.driver import worker
+    from landrace.driver.observer import Observer
+    from landrace.driver.search import search
+
+    settings = search_settings(None, TINY | {"budget": "60epochs", "workers": 1} | changes)
+    observer, perform = observer or Observer(), perform or worker.perform
+    return search(str(leaves), str(out), settings, observer, time.monotonic(), finish, perform)

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from landrace.core import lease
 from landrace.core.budget import COUNT_UNITS, Budget, duration, parse_quantity
+from landrace.core.cache_folder import cache_folder, cache_in_use, clear_cache
 from landrace.core.errors import InputError, LandraceError
-from landrace.core.files import cache_folder, cache_in_use, clear_cache
 from landrace.core.guards import without_secrets
 from landrace.core.journal import Journal
 from landrace.core.store import Store
@@ -136,4 +136,4 @@ def test_the_cache_is_cleared_only_when_idle(tmp_path, monkeypatch):
     with cache_in_use(), pytest.raises(LandraceError, match="running landrace"):
         clear_cache()
     assert clear_cache() == 4
-    assert [path.name for path in tmp_path.iterdir()] == ["mine.txt"]
+    assert (tmp_path / "mine.txt").exists() and not list(tmp_path.rglob("*.npy"))

@@ -15,6 +15,7 @@ import numpy as np
 import pandas
 import pytest
 import torch
+from PIL import Image
 from torch.nn.utils import parameters_to_vector
 
 import landrace
@@ -40,8 +41,8 @@ def test_images(leaves):
     }
 
 
-def example(page, marker):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
+def example(page, marker, language="python"):
+    blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     return next(block for block in blocks if marker in block)
 
 
@@ -160,6 +161,12 @@ def test_pytorch_onnx_and_mlflow_agree(searched, test_images, tmp_path, monkeypa
         )
         with urllib.request.urlopen(request) as reply:
             *served, junk = json.load(reply)["predictions"]
+        noise = np.random.default_rng(0).integers(256, size=(700, 700, 3), dtype=np.uint8)
+        Image.fromarray(noise).save("leaf.jpg", quality=95)
+        assert (tmp_path / "leaf.jpg").stat().st_size > 380_000
+        line = example("models.md", "curl", "sh").replace("5001", str(port))
+        (asked,) = json.loads(subprocess.check_output(["sh", "-c", line]))["predictions"]
+    assert asked["label"] == landrace.load_model(folder).predict("leaf.jpg")[0]["label"]
     assert [answer["label"] for answer in served] == expected and "not an image" in junk["error"]
 
 
@@ -167,13 +174,14 @@ def test_the_alias_moves_only_to_a_higher_score_on_the_same_split(searched, tmp_
     monkeypatch.chdir(tmp_path)
     uri = f"sqlite:///{tmp_path}/team.db"
 
-    def holder(name, score, fingerprint="same"):
+    def holder(name, score, fingerprint="same", seeds=5):
         state = landrace.open_run(searched[0]).state
         state.head["id"], state.head["data"]["fingerprint"] = name, fingerprint
         state.start["mlflow"]["model_name"] = "leaves"
         state.trainings = {state.winner.id: state.winner}
         state.rounds = [{name: next(iter(state.trainings))}]
-        state.winner.repeats, state.winner.history[-1]["val_macro_f1"] = [], score
+        state.winner.history[-1]["val_macro_f1"] = score
+        state.winner.repeats = [state.winner] * (seeds - 1)
         mirror = Mirror(state, uri)
         mirror.sync()
         return int(
@@ -187,8 +195,9 @@ def test_the_alias_moves_only_to_a_higher_score_on_the_same_split(searched, tmp_
             holder("night", 0.8),
             holder("trial", 0.7),
             holder("other", 0.99, "else"),
-            holder("best", 0.9),
-        ] == [1, 1, 1, 4]
+            holder("lucky", 0.85, seeds=1),
+            holder("best", 0.82),
+        ] == [1, 1, 1, 1, 5]
     finally:
         mlflow.set_tracking_uri(None)
 

@@ -204,6 +204,12 @@ def test_a_team_server_that_goes_down_stops_nothing_and_catches_up(leaves, tmp_p
         assert len(runs) == len(state.with_role("candidate")) + 1
         assert {(r.info.status, r.data.tags["site"]) for r in runs} == {("FINISHED", "north")}
         assert client.get_model_version_by_alias("blight-resnet", "champion")
+        (parent,) = [r.info.run_id for r in runs if "mlflow.parentRunId" not in r.data.tags]
+        sent = Path(client.download_artifacts(parent, "report.html", tmp_path)).read_text()
+    own = (out / "report.html").read_text()
+    for private in ("image/jpeg", ".jpg"):
+        assert private in own and private not in sent
+    assert "Confusion matrix" in sent
     written = b"".join(path.read_bytes() for path in out.rglob("*") if path.is_file())
     assert b"hunter2secret" not in written + "".join(said).encode()
     assert journal(out)[1]["tracking_uri"] == address

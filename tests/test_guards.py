@@ -35,7 +35,11 @@ def init(**options):
 assert "ray" not in sys.modules and "mlflow" not in sys.modules
 sys.modules["ray"] = types.SimpleNamespace(init=init, shutdown=lambda: 0, is_initialized=bool)
 printer = types.SimpleNamespace(print_to_stdstream=print)
-sys.modules["ray._private"] = types.SimpleNamespace(worker=printer)
+sys.modules["ray._private"] = types.SimpleNamespace(
+    worker=printer,
+    utils=types.SimpleNamespace(set_sigterm_handler=None),
+    ray_constants=types.SimpleNamespace(RAY_DISABLE_FAILURE_SIGNAL_HANDLER=False),
+)
 home = Path.home()
 with ExitStack() as stack:
     LocalPool(stack, Operation()).open(None)

@@ -86,3 +86,11 @@ def test_calibration_finds_the_true_temperature():
     logits = rng.normal(0, 2, (4000, 4))
     labels = np.array([rng.choice(4, p=odds) for odds in softmax(logits, 1)])
     assert fit_temperature(labels, 3 * logits) == pytest.approx(3, rel=0.1)
+
+
+@pytest.mark.parametrize("groups", [np.arange(12), np.arange(12) // 2, np.zeros(12, int)])
+@pytest.mark.parametrize("shift", [0, 1, np.arange(12) % 2])
+def test_an_interval_always_has_a_width(groups, shift):
+    labels = np.zeros(12, int)
+    low, high = intervals(labels, labels + shift, groups, 2)["accuracy"]
+    assert low <= np.mean(labels + shift == labels) <= high and high - low > 0.2

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import landrace
+from landrace.report.comparison import Comparison
 from landrace.report.html import Report
 from landrace.report.templating import latex_text, to_csv
 from tests.conftest import cli, cli_json
@@ -84,7 +85,9 @@ def test_a_large_report_fits_a_phone_and_asks_for_nothing(searched, tmp_path):
     assert len(asked) == 1
 
 
-def test_compare_sums_its_folds_and_names_a_searched_recipe(exported, leaves, tmp_path):
+def test_compare_sums_its_folds_and_names_a_searched_recipe(
+    exported, leaves, tmp_path, monkeypatch
+):
     words = [
         "compare",
         leaves,
@@ -105,6 +108,11 @@ def test_compare_sums_its_folds_and_names_a_searched_recipe(exported, leaves, tm
         assert "winner was chosen by a search on this same data" in (tmp_path / name).read_text()
     assert r"test\_resnet" in (tmp_path / "comparison.tex").read_text()
     assert all(c["mlflow_run_id"] for c in cli_json("status", tmp_path)["candidates"])
+
+    (tmp_path / "comparison.json").unlink()
+    monkeypatch.setattr("torch.onnx.export", None)
+    table = Comparison(landrace.open_run(tmp_path).state).markdown()
+    assert table.count("| no ONNX |") == 2
 
 
 @given(st.text("=+-@\t ,\"'\na1\\{}$%&#_^~"))

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from benchmarks.copies import cropped_copy, link_quality, planted_recall, whole_copy
 from landrace.core.errors import InputError
 from landrace.core.recipe import DataOptions
 from landrace.data.dataset import CONFLICT, TWIN_OF, fold_datasets, load_dataset, read_dataset
 from landrace.data.split import deal_folds, groups_per_class, hold_out
 from tests.conftest import cli, cli_json
+from tests.planted_copies import cropped_copy, link_quality, planted_recall, whole_copy
 
 groups = st.lists(
     st.dictionaries(st.sampled_from("abc"), st.integers(1, 9), min_size=1, max_size=1), max_size=40

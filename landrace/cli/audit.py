@@ -24,17 +24,21 @@ def audit(
     """Show a dataset's classes, copies, unreadable files and split, before any training."""
     from landrace import api
     from landrace.cli.live import Terminal
-    from landrace.core.files import cache_folder, whole
-    from landrace.data.contact import contact_sheet
+    from landrace.core.cache_folder import cache_folder
+    from landrace.core.files import write_outputs
+    from landrace.core.store import Store
+    from landrace.data.contact import SHEET_MARK, contact_sheet
+    from landrace.data.sources import check_outside_data
     from landrace.report.words import data_lines
 
+    if sheet:
+        check_outside_data(Store(sheet), data)
     with Terminal() as terminal:
         dataset = api.audit(data, changes_from(assignments), terminal)
     summary, counts = dataset.summary(), Counter(sample.label for sample in dataset.samples)
-    path = sheet or cache_folder("surveys") / f"copies-{summary['fingerprint'][:8]}.jpg"
+    path = sheet or cache_folder("surveys") / f"sheet-{summary['fingerprint'][:8]}.jpg"
     if picture := contact_sheet(dataset):
-        with whole(path) as scratch:
-            scratch.write_bytes(picture)
+        write_outputs({path: picture}, SHEET_MARK)
     if as_json:
         found = {
             "classes": dict(sorted(counts.items())),

@@ -29,6 +29,8 @@ def _print_model(info: dict[str, Any], folder: str) -> None:
             line += f"; accuracy on {facts['val_images']} validation images goes from "
             line += f"{before:.3f} to {after:.3f}"
         say(line)
+    for note in info["notes"]:
+        say(note)
     say("\nNext:\n  " + command("landrace", "predict", folder, "leaf.jpg"))
 
 
@@ -154,16 +156,23 @@ def evaluate(
     split: Annotated[
         Literal["validation", "test"] | None, Option(help="Score only this split of DATA.")
     ] = None,
+    new_groups: Annotated[
+        bool, Option("--new-groups", help="DATA's groups are not the training groups of that name.")
+    ] = False,
     assignments: options.Assignments = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a model on labelled images, leaving out those that it was trained on."""
     from landrace import api
     from landrace.cli.live import Terminal
+    from landrace.config import data_settings
     from landrace.report.words import count, with_interval
 
+    data_settings(changes := changes_from(assignments))
     with Terminal() as terminal:
-        found = api.evaluate(model, data, split, changes_from(assignments), terminal)
+        found = api.load_model(model).evaluate(
+            data, split, new_groups=new_groups, progress=terminal.progress, **changes
+        )
     if as_json:
         print_json(found)
         return
@@ -186,8 +195,14 @@ def evaluate(
     for key, images in found["left_out"].items():
         if images:
             say(f"Left out: {count(images, 'image')} {reasons[key]}.")
-    if found["validated_on"] and not split:
+    if found["matched_by_group_name"]:
+        say(
+            f"Of those, {found['matched_by_group_name']:,} only have the name of a training group. "
+            "If they are of other leaves or plants, add --new-groups."
+        )
+    if found["validated_on"] and split != "validation":
+        hint = "" if split else " --split test scores the test split alone."
         say(
             f"Included: {count(found['validated_on'], 'image')} of the validation split that chose "
-            "this model, which flatters it. --split test scores the test split alone."
+            f"this model, or of its groups, which flatters it.{hint}"
         )

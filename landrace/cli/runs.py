@@ -178,7 +178,8 @@ def clean(
 ) -> None:
     """Free the cache or, given runs, the checkpoints of their candidates that lost."""
     from landrace import api
-    from landrace.core.files import cache_folder, clear_cache, in_units
+    from landrace.core.cache_folder import cache_folder, clear_cache
+    from landrace.core.files import in_units
 
     for run in [api.open_run(location) for location in runs or []]:
         say(f"Freed {in_units(run.clean())} in {run.state.store}.")

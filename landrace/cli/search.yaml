@@ -65,3 +65,4 @@ mlflow:
   # model_name: leaves
   # tags: {team: pathology}
   # register: true
+  # photographs: false                        # true sends a server the report with its photographs

@@ -1,23 +1,20 @@
-"""The cache folder, and writes that are whole or absent."""
+"""Writes that are whole or absent, and that replace only what landrace wrote."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from uuid import uuid4
 
-from filelock import FileLock, Timeout
-
-from landrace.core.errors import LandraceError
+from landrace.core.errors import InputError, LandraceError
 
 
-def cache_folder(*parts: str) -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    root = os.environ.get("LANDRACE_CACHE") or Path(caches, "landrace")
-    folder = Path(root).absolute().joinpath(*parts)
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+def is_scratch(name: str) -> bool:
+    """Whether this is the name of a write that `whole` has not finished."""
+    return bool(re.fullmatch(r"\.[0-9a-f]{12}\.part", os.path.basename(name)))
 
 
 @contextmanager
@@ -57,31 +54,18 @@ def require_space(folder: Path, size: int, purpose: str) -> None:
         )
 
 
-@contextmanager
-def cache_in_use() -> Iterator[None]:
-    """Keeps `clear_cache` away while the block lasts."""
-    with FileLock(cache_folder("in-use") / f"{uuid4().hex}.lock"):
-        yield
+def write_outputs(files: Mapping[Path, bytes], mark: bytes) -> None:
+    """Write where the user asked, over nothing but earlier outputs, which hold the same `mark`."""
+    for path in files:
+        if path.is_dir() or (path.is_file() and path.stat().st_size and not _holds(path, mark)):
+            raise InputError(
+                f"{path} was not written by landrace. Move it, or choose another name."
+            )
+    for path, content in files.items():
+        with whole(path) as scratch:
+            scratch.write_bytes(content)
 
 
-def clear_cache() -> int:
-    """Returns the bytes freed. Only landrace's own folders are touched."""
-    for path in cache_folder("in-use").iterdir():
-        try:
-            FileLock(path, timeout=0).acquire().lock.release()
-        except Timeout:
-            raise LandraceError("A running landrace is using the cache. Clean after it.") from None
-    freed = 0
-    for name in (
-        "images",
-        "surveys",
-        "unpacked",
-        "remote",
-        "fetched",
-        "scratch",
-        "mlflow",
-        "in-use",
-    ):
-        freed += size_on_disk(cache_folder(name))
-        remove(cache_folder(name))
-    return freed
+def _holds(path: Path, mark: bytes) -> bool:
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+        return content.find(mark) >= 0

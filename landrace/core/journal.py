@@ -16,6 +16,13 @@ def _name(number: int) -> str:
     return f"journal/{number:08d}.json"
 
 
+def is_run(store: Store) -> bool:
+    """Whether landrace began a journal here. Its first entry may be torn."""
+    if not store.exists(_name(0)):
+        return store.exists(_name(1))
+    return b'{"format":'.startswith(store.read(_name(0))[:10]) or store.exists(_name(1))
+
+
 class Journal:
     def __init__(self, store: Store) -> None:
         self.store = store

@@ -29,7 +29,7 @@ def _place() -> str:
 def read_lease(store: Store) -> dict[str, Any]:
     try:
         return dict(json.loads(store.read(NAME)))
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, ValueError, TypeError):
         return {}
 
 

@@ -73,6 +73,8 @@ class Recipe:
     split_seed: int = 0
     precision: Precision = "auto"
     threads: int | None = None
+    micro_batches: int = 1
+    """Parts that a batch is split into. Batch norm sees one part at a time."""
     data: DataOptions = field(default_factory=DataOptions)
     searched_on: str | None = None
     """Names the images on which a search chose this recipe."""
@@ -87,6 +89,7 @@ class Recipe:
         check_range("focal_exponent", self.focal_exponent, 0, 10)
         check_range("augmentation", self.augmentation, 0, 1)
         check_range("threads", 1 if self.threads is None else self.threads, 1, 4096)
+        check_range("micro_batches", self.micro_batches, 1, 65_536)
         if self.frozen_stages and (not self.pretrained or isinstance(self.network, TimmSpec)):
             raise InputError("frozen_stages must be 0 unless it is a pretrained resnet or pddnet")
 
@@ -102,6 +105,8 @@ class Recipe:
             for name, value in plain["network"].items()
             if (name, value) != ("max_width", FULL_WIDTH)
         }
+        if self.micro_batches == 1:
+            del plain["micro_batches"]
         if self.loss != "focal":
             del plain["focal_exponent"]
         return {name: value for name, value in plain.items() if value is not None}

@@ -1,12 +1,13 @@
 """A run as its journal tells it. Status, resume, MLflow, reports and export all read this."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from statistics import mean
 from typing import Any
 
 from landrace.core.budget import Budget
 from landrace.core.errors import InputError, suggest
-from landrace.core.journal import Event, Journal
+from landrace.core.journal import Event, Journal, is_run
 from landrace.core.recipe import Recipe
 from landrace.core.store import Store
 
@@ -84,6 +85,12 @@ class Training:
     @property
     def mean_standing(self) -> tuple[int, float]:
         return self.standing[0], mean(seed.standing[1] for seed in self.seeds)
+
+    @property
+    def replayable_recipe(self) -> Recipe:
+        """The recipe, with what the machine settled that also changes the weights."""
+        parts = max((int(epoch.get("micro_batches", 1)) for epoch in self.history), default=1)
+        return replace(self.recipe, threads=self.threads, micro_batches=parts)
 
     def size(self, measure: str) -> float:
         sizes = {"parameters": self.parameters, "macs": self.macs, "latency": self.latency_ms}
@@ -165,11 +172,17 @@ class RunState:
         training = self.trainings[event["id"]]
         training.history += event["epochs"]
         training.updated = event["time"]
+        if event["epochs"]:
+            # A test score belongs to the weights that earned it.
+            training.test = None
         if event["kind"] == "epochs":
             return
         training.failure = event["failure"]
         training.seconds += event["seconds"]
-        training.cut_short = training.epochs < (training.running_to or 0)
+        untrained = 0 if training.failure else (training.running_to or 0) - training.epochs
+        # A job that no worker spent time on was cancelled by --finish.
+        training.cut_short = untrained > 0 and event["seconds"] > 0
+        self.spent_epochs -= untrained
         training.running_to = None
         if training.val_score is not None and training.role == "candidate":
             spent = (self.spent_seconds, self.spent_epochs)
@@ -216,13 +229,22 @@ class RunState:
         return self.trainings[name]
 
 
+def run_beside(model: Store) -> Store:
+    """The run of a `train` command, which holds photographs and so is not in the model folder."""
+    if is_run(inside := Store(f"{model}/run")):
+        # Where format 1 kept it. MLflow's database there holds absolute paths, so it stays.
+        return inside
+    if not model.folder and model.location.count("/") < 3:
+        raise InputError(f"{model} is a whole bucket. Give a folder in it.")
+    return Store(f"{os.path.abspath(model.folder) if model.folder else model}-run")
+
+
 def read_run(location: str) -> RunState:
     state = RunState(Store(location))
-    if not (state.store.folder and not state.store.folder.is_dir()):
+    if not (state.store.folder and state.store.folder.is_file()):
         state.refresh()
-        # `train` keeps its run inside the model folder.
-        if not state.head and state.store.names("run/journal"):
-            return read_run(f"{state.store}/run")
+        if not state.head and state.store.name and is_run(run := run_beside(state.store)):
+            return read_run(str(run))
     if not state.head:
         raise InputError(f"{location} is not a run. Give the folder that was a search's --out.")
     return state

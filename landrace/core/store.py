@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from landrace.core.cache_folder import cache_folder
 from landrace.core.errors import InputError
-from landrace.core.files import cache_folder, remove, whole
+from landrace.core.files import is_scratch, remove, whole
 
 
 def is_remote(location: object) -> bool:
@@ -52,6 +53,12 @@ class Store:
     @property
     def name(self) -> str:
         return self.folder.resolve().name if self.folder else self.location.rsplit("/", 1)[1]
+
+    def is_inside(self, other: "Store") -> bool:
+        """Whether this is `other` or lies below it, after following links."""
+        if self.folder and other.folder:
+            return self.folder.resolve().is_relative_to(other.folder.resolve())
+        return f"{self}/".startswith(f"{other}/")
 
     @property
     def _bucket(self) -> Any:
@@ -122,7 +129,7 @@ class Store:
         }
 
     def names(self, prefix: str = "") -> list[str]:
-        return sorted(name for name in self.entries(prefix) if not name.endswith(".part"))
+        return sorted(name for name in self.entries(prefix) if not is_scratch(name))
 
     def contents(self) -> set[str]:
         """The names at the top, less what a file manager or an unfinished write leaves."""

@@ -12,8 +12,9 @@ from typing import IO
 
 from filelock import FileLock
 
+from landrace.core.cache_folder import cache_folder
 from landrace.core.errors import InputError
-from landrace.core.files import cache_folder, in_units, require_space, whole
+from landrace.core.files import in_units, require_space, whole
 from landrace.core.seeds import digest
 from landrace.data.images import is_clutter
 

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from landrace.core.cache_folder import cache_folder
 from landrace.core.errors import InputError
-from landrace.core.files import cache_folder, require_space, whole
+from landrace.core.files import require_space, whole
 from landrace.core.machine import Progress, cores, no_progress
 from landrace.core.seeds import digest
 from landrace.data.images import UnreadableImageError, open_image, to_square

@@ -21,6 +21,14 @@ class NotATableError(InputError):
     """The file does not list images with labels."""
 
 
+class UnmatchedSettingError(InputError):
+    """A setting names a column or a pattern that this data does not have."""
+
+    def __init__(self, setting: str, message: str) -> None:
+        super().__init__(message)
+        self.setting = setting
+
+
 def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
@@ -41,8 +49,9 @@ def pick_column(
     if len(found) > 1:
         raise ambiguous(where, role, [header[index] for index in found])
     if chosen and not found and chosen.lower() != "none":
-        raise InputError(
+        raise UnmatchedSettingError(
+            f"{role}_column",
             f"{where} has no column {chosen}, which {role}_column names. "
-            f"Its columns are: {', '.join(filter(None, header))}."
+            f"Its columns are: {', '.join(filter(None, header))}.",
         )
     return found[0] if found else None

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from landrace.data.dataset import Dataset
 from landrace.data.images import open_image, to_square
 
+SHEET_MARK = b"landrace contact sheet"
 _SIDE, _CAPTION, _GAP, _PER_ROW = 128, 30, 8, 6
 
 
@@ -29,5 +30,5 @@ def contact_sheet(dataset: Dataset, most: int = 60) -> bytes | None:
             lines = "\n".join(line[:23] for line in caption.splitlines()[:2])
             pen.multiline_text((x, y + _SIDE + 1), lines, "black", font, spacing=2)
     file = io.BytesIO()
-    sheet.save(file, "JPEG", quality=85)
+    sheet.save(file, "JPEG", quality=85, comment=SHEET_MARK)
     return file.getvalue()

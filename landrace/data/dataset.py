@@ -120,6 +120,7 @@ class Dataset:
                     "split": sample.split,
                     "left_out": sample.left_out,
                     "identity": sample.identity,
+                    "group_names": sample.entry.group_names,
                 }
                 for sample in self.samples
             ],
@@ -135,7 +136,9 @@ def _named_by_pixels(identities: list[str], links: Iterable[Any]) -> dict[str, s
 def read_dataset(location: str, options: DataOptions, progress: Progress = no_progress) -> Dataset:
     """Read and group the images, without splitting them."""
     listing = list_images(location, options)
-    entries = list({(e.file, e.label, e.split, e.group): e for e in listing.entries}.values())
+    entries = list(
+        {(e.file, e.label, e.split, *e.group_names): e for e in listing.entries}.values()
+    )
     entries.sort(key=lambda entry: entry.file)
     seen = survey([entry.file for entry in entries], progress)
     lost = [(e.path, seen.reasons[e.file]) for e in entries if e.file in seen.reasons]
@@ -157,9 +160,7 @@ def read_dataset(location: str, options: DataOptions, progress: Progress = no_pr
         )
 
     identities = [identity for _, identity, _ in read]
-    named = [
-        (i, ("named", name)) for e, i, _ in read for name in (e.group or "").split("\0") if name
-    ]
+    named = [(i, (entry.source, name)) for entry, i, _ in read for name in entry.group_names]
     pictures = _named_by_pixels(identities, seen.links)
     groups = _named_by_pixels(identities, [*seen.links, *named])
     samples = [Sample(entry, i, side, pictures[i], groups[i]) for entry, i, side in read]

@@ -51,6 +51,17 @@ def _relabel(path: Path, section: dict[str, Any], listing: Listing) -> None:
         entry.label = becomes.get(entry.label) or entry.label
 
 
+def source_locations(path: Path) -> list[str]:
+    """Where a description's sources are. `read_description` reports what is wrong with it."""
+    sources = read_yaml(path).get("sources") or []
+    items = sources if isinstance(sources, list) else [sources]
+    given = (str(item.get("path") if isinstance(item, dict) else item) for item in items)
+    return [
+        text if is_remote(text) else str(path.parent / os.path.expanduser(text.replace("\\", "/")))
+        for text in given
+    ]
+
+
 def read_description(
     path: Path, options: DataOptions, read_source: Callable[[str, DataOptions], Listing]
 ) -> Listing:
@@ -87,7 +98,7 @@ def read_description(
         has_splits = split or any(entry.split != TRAIN for entry in listing.entries)
         for entry in listing.entries:
             entry.path = f"{prefix.rstrip('/')}/{entry.path}" if prefix else entry.path
-            entry.group = entry.group and f"{number}:{entry.group}"
+            entry.source = number
             entry.split = split_named(split) if split else entry.split
         given_splits += listing.entries if has_splits else []
         merged.extend(listing)

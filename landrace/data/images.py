@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from landrace.core.cache_folder import CACHE_NAME
+
 Pixels = NDArray[np.uint8]
 
 SUFFIXES = frozenset(
@@ -19,7 +21,7 @@ SUFFIXES = frozenset(
 MAX_PIXELS = 250_000_000
 # Large JPEGs are decoded at the smallest scale that keeps both sides at least this long.
 DRAFT_SIDE = 512
-_CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+_CLUTTER = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", CACHE_NAME})
 
 # Pillow refuses at twice its setting, and its default would refuse a 200-megapixel phone.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
@@ -39,12 +41,12 @@ def is_image_name(name: str) -> bool:
 
 
 def files_below(folder: Path) -> list[str]:
-    """Relative paths of all files but clutter. Links are followed, except in a circle."""
+    """Relative paths of all files but clutter and runs. Links are followed, but not in a circle."""
     found: list[str] = []
 
     def visit(path: str, prefix: str, above: frozenset[str]) -> None:
         real = os.path.realpath(path)
-        if real in above:
+        if real in above or (prefix and os.path.isfile(f"{path}/journal/00000000.json")):
             return
         with os.scandir(path) as entries:
             for entry in entries:

@@ -31,8 +31,19 @@ class Entry:
     label: str
     split: str | None = None
     group: str | None = None
+    """From a table's column, or from a subfolder."""
+    pattern_group: str | None = None
+    """From the file's name, by `group_pattern`."""
+    source: int = 0
+    """Which source of a description this is from. Each source names its own groups."""
     may_move_to: tuple[str, ...] = ()
     """The splits that this training image may be drawn into, because its source has none."""
+
+    @property
+    def group_names(self) -> list[str]:
+        """Each name that the user gave this image's group, with where it came from."""
+        names = {"group": self.group, "pattern": self.pattern_group}
+        return [f"{kind}:{name}" for kind, name in names.items() if name]
 
 
 @dataclass

@@ -6,14 +6,15 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from landrace.core.cache_folder import cache_folder
 from landrace.core.errors import InputError, some
-from landrace.core.files import cache_folder, require_space
+from landrace.core.files import require_space
 from landrace.core.recipe import DataOptions
 from landrace.core.seeds import digest
 from landrace.core.store import Store, is_remote
 from landrace.data.archives import ARCHIVE_SUFFIXES, unpack_archive
-from landrace.data.columns import NotATableError
-from landrace.data.description import read_description
+from landrace.data.columns import NotATableError, UnmatchedSettingError
+from landrace.data.description import read_description, source_locations
 from landrace.data.folders import read_folders
 from landrace.data.images import files_below, is_image_name
 from landrace.data.listing import SPLITS, TRAIN, Listing, split_named
@@ -131,10 +132,21 @@ def _read_source(location: str, options: DataOptions) -> Listing:
 def _group_by_pattern(listing: Listing, pattern: str) -> None:
     matches = [re.search(pattern, entry.path.rsplit("/", 1)[-1]) for entry in listing.entries]
     if not any(matches):
-        raise InputError(f"group_pattern {pattern} matches no file name.")
+        raise UnmatchedSettingError(
+            "group_pattern", f"group_pattern {pattern} matches no file name."
+        )
     for entry, match in zip(listing.entries, matches, strict=True):
         if match and (text := match.group(1 if match.groups() else 0)):
-            entry.group = f"{entry.group or ''}\0pattern:{text}".lstrip("\0")
+            entry.pattern_group = text
+
+
+def check_outside_data(target: Store, data: str) -> None:
+    """Refuse to write in DATA, or in any source that it describes."""
+    locations = [data]
+    if data.lower().endswith(_YAML_SUFFIXES) and not is_remote(data):
+        locations += source_locations(Path(data).expanduser())
+    if any(target.is_inside(Store(location)) for location in locations):
+        raise InputError(f"{target} is inside the data, which landrace never writes into.")
 
 
 def list_images(location: str, options: DataOptions) -> Listing:

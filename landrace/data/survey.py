@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from tempfile import TemporaryFile
 
-from landrace.core.files import cache_folder, require_space, whole
+from landrace.core.cache_folder import cache_folder
+from landrace.core.files import require_space, whole
 from landrace.core.machine import Progress
 from landrace.core.seeds import digest
 from landrace.data.cache import identify, in_parallel

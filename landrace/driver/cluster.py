@@ -19,13 +19,15 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from landrace.config import Operation
+from landrace.core.cache_folder import cache_folder
 from landrace.core.errors import InputError, LandraceError, last_line
-from landrace.core.files import cache_folder, in_units
+from landrace.core.files import in_units
 from landrace.core.guards import QUIET, without_secrets
 from landrace.core.store import Store
 from landrace.driver.orders import SharedFile, Workshop
-from landrace.driver.pool import BYTES_PER_WORKER, QUIET_RAY, Pool, Result, gpu_share, hush_ray
+from landrace.driver.pool import BYTES_PER_WORKER, Pool, Result, gpu_share, init_ray
 from landrace.driver.versions import versions
+from landrace.train.gpu_check import kernel_problem
 
 WAIT_FOR_WORKERS_SECONDS = 1200
 _REQUEST_EXPIRY_SECONDS = _STRAGGLER_SECONDS = 60
@@ -136,16 +138,14 @@ def _on(node: str) -> dict[str, Any]:
 def _connect(stack: ExitStack, address: str) -> None:
     if ray.is_initialized():
         return
-    hush_ray(stack)
     try:
         if address != "auto":
             # Ray itself would go on trying for many minutes.
             host, _, port = address.removeprefix("ray://").rpartition(":")
             socket.create_connection((host, int(port)), timeout=5).close()
-        ray.init(address=address, runtime_env={"env_vars": QUIET}, **QUIET_RAY)
+        init_ray(stack, address=address, runtime_env={"env_vars": QUIET})
     except (OSError, ValueError, RayError) as error:
         raise InputError(f"No Ray cluster can be joined at {address}: {error}") from None
-    stack.callback(ray.shutdown)
 
 
 class ClusterPool(Pool):
@@ -166,6 +166,7 @@ class ClusterPool(Pool):
         self._may_share = self.gpu and not operation.workers
         self._inspection: tuple[Any, ...] | None = None
         self._inspections: dict[str, Any] = {}
+        self._gpu_checks: dict[str, Any] = {}
         self._sound: set[str] = set()
         self._counted = (0.0, 0)
         self._requester: Any = None
@@ -227,6 +228,17 @@ class ClusterPool(Pool):
             self._check_patience(0)
             time.sleep(1)
 
+    def check_gpus(self) -> None:
+        """Those of the live nodes. A node that joins later is checked before its first job."""
+        live = {n: has for n, has in self._live().items() if self.gpu and has.get("GPU")}
+        for node, has in live.items():
+            self._gpu_checks[node] = self._start_gpu_check(node, has)
+        for node in live:
+            self._passes(self._gpu_checks, node, wait=True)
+
+    def _start_gpu_check(self, node: str, has: Resources) -> Any:
+        return ray.remote(max_calls=1, **_on(node))(kernel_problem).remote(int(has["GPU"]))
+
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         self._wait_for_a_worker()
         return self.run(function, *arguments)
@@ -245,7 +257,7 @@ class ClusterPool(Pool):
         self._limit *= self.workers // before
 
     def open(self, shop: Workshop) -> None:
-        store, token = Store(shop.run), f"inputs/checks/{uuid4().hex}"
+        store, token = Store(shop.run), f"{shop.scratch}/check"
         self._request()
         store.write(token, b"landrace")
         self._inspection = (shop.run, token, versions(), shop.files())
@@ -256,25 +268,34 @@ class ClusterPool(Pool):
                 store.upload(file.path, file.key)
         self._wait_for_a_worker()
 
+    @staticmethod
+    def _passes(checks: dict[str, Any], node: str, wait: bool) -> bool:
+        """False while a node's check has no answer. A problem that it finds stops the run."""
+        if not ray.wait([checks[node]], timeout=120 if wait else 0)[0]:
+            return False
+        try:
+            problem = ray.get(checks[node])
+        except ray.exceptions.RayTaskError as error:
+            problem = f"A node cannot run landrace: {last_line(error)}"
+        except RayError:
+            del checks[node]
+            return False
+        if problem:
+            raise LandraceError(without_secrets(problem))
+        return True
+
     def _inspect(self, wait: bool) -> dict[str, Resources]:
         """The live nodes that could hold a worker and have passed their checks."""
         usable = {n: has for n, has in self._live().items() if fits([has], self.bundle)}
         for node in usable.keys() - self._inspections.keys():
             task = ray.remote(max_calls=1, **_on(node))(inspect_node)
             self._inspections[node] = task.remote(*self._inspection or ())
+        for node in usable.keys() - self._gpu_checks.keys() if self.gpu else ():
+            self._gpu_checks[node] = self._start_gpu_check(node, usable[node])
+        kinds = [self._inspections, self._gpu_checks] if self.gpu else [self._inspections]
         for node in usable.keys() - self._sound:
-            if not ray.wait([self._inspections[node]], timeout=120 if wait else 0)[0]:
-                continue
-            try:
-                problem = ray.get(self._inspections[node])
-            except ray.exceptions.RayTaskError as error:
-                problem = f"A node cannot run landrace: {last_line(error)}"
-            except RayError:
-                del self._inspections[node]
-                continue
-            if problem:
-                raise LandraceError(without_secrets(problem))
-            self._sound.add(node)
+            if all(self._passes(checks, node, wait) for checks in kinds):
+                self._sound.add(node)
         return {node: has for node, has in usable.items() if node in self._sound}
 
     def slots(self) -> int:

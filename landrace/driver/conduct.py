@@ -50,10 +50,19 @@ class SearchSchedule(JournalledSchedule):
             minimize=self._size if settings.minimize else None,
         )
         self._replay()
+        self._finish_now = finish_now
         if finish_now and not self.state.closing:
             self.session.record("closing")
-            while self.lost:
-                self.finish(self.order(self.lost.popleft()), Outcome())
+        if finish_now:
+            self._cancel_lost_jobs()
+
+    def _cancel_lost_jobs(self) -> None:
+        """Each family keeps one: its leader's, or its first if it has no leader yet."""
+        kept = dict(self._leaders)
+        for training in [t for t in self.lost if t.role == "candidate"]:
+            if kept.setdefault(training.family, training) is not training:
+                self.lost.remove(training)
+                self.finish(self.order(training), Outcome())
 
     def _recipe(self, genome: Genome) -> Recipe:
         return self._decoded(tuple(genome.items()))
@@ -119,6 +128,8 @@ class SearchSchedule(JournalledSchedule):
         return self.purse.closing([training.recipe for training in reported if training])
 
     def seconds_allowed(self, training: Training) -> float:
+        if training.role == "reference" and self._finish_now:
+            return 0.0
         # An estimate that was a little low should not cost a champion its last epoch.
         return self.purse.seconds_left() - self._closing_price() / 2 + 0.02 * self.purse.amount
 
@@ -142,10 +153,9 @@ class SearchSchedule(JournalledSchedule):
             parents=parents,
             latency_ms=latency,
         )
-        if latency and settings.max_latency and latency > settings.max_latency:
-            self.finish(
-                order, Outcome(failure=f"too slow: {latency:.1f} ms, so it was not trained")
-            )
+        if settings.needs_latency and (not latency or latency > (settings.max_latency or latency)):
+            cause = f"{latency:.1f} ms" if latency else "it has no ONNX form to time"
+            self.finish(order, Outcome(failure=f"too slow: {cause}, so it was not trained"))
             return None
         return order
 
@@ -162,7 +172,13 @@ class SearchSchedule(JournalledSchedule):
             candidates=len(self.study.candidates),
             left=self._left(),
         )
-        return self.study.ask(lambda genes, done: allowance.admits(self._recipe(genes), done))
+        out_of_time = {c.recipe for c in self.state.with_role("candidate") if c.cut_short}
+
+        def affordable(genes: Genome, epochs_done: int) -> bool:
+            recipe = self._recipe(genes)
+            return recipe not in out_of_time and allowance.admits(recipe, epochs_done)
+
+        return self.study.ask(affordable)
 
     def choose(self) -> Order | None:
         state = self.state
@@ -208,7 +224,11 @@ class SearchSchedule(JournalledSchedule):
                 return order
             if not self._leaders:
                 failures = [t.failure for t in state.trainings.values() if t.failure]
-                cause = f"The last failure: {failures[-1]}" if failures else "Run without --finish."
+                cause = (
+                    f"The last failure: {failures[-1]}"
+                    if failures
+                    else "Give it a larger --budget."
+                )
                 raise LandraceError(f"No candidate has a score. {cause}")
             room = min(self._left(), 0.3 * self.purse.amount)
             finalists, seeds = choose_finalists(state, self.purse, room)

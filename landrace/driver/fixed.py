@@ -82,6 +82,7 @@ def train_all(
         if state.ending != "finished":
             weights = fetch_weights(r.network.weights for r in recipes.values() if r.pretrained)
             pool = session.pool(most_jobs=len(recipes) * folds)
+            pool.check_gpus()
             spread = command == "train" and pool.workers > 1
             if spread and min(first.batch_size, len(dataset.part("train"))) < 2 * pool.workers:
                 raise InputError(
@@ -99,7 +100,7 @@ def train_all(
                 session.spread(schedule, shop, pool)
             else:
                 session.run(schedule, shop, pool, worker.perform)
-            state.store.delete("inputs")
+            shop.remove_inputs()
             if not state.ranked():
                 failed = state.with_role("candidate")[0]
                 raise LandraceError(f"{failed.id} failed: {failed.failure}")

@@ -1,13 +1,16 @@
 """What passes between the driver and a worker."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol
+from uuid import uuid4
 
 from filelock import FileLock
 
-from landrace.core.files import cache_folder, require_space
+from landrace.core.cache_folder import cache_folder
+from landrace.core.files import require_space
 from landrace.core.recipe import Recipe
 from landrace.core.state import Epoch
 from landrace.core.store import Store
@@ -53,9 +56,20 @@ class Workshop:
     weights: dict[str, SharedFile]
     gpu: bool
     threads: int
+    scratch: str = field(default_factory=lambda: f"inputs/{uuid4().hex}")
+    """A folder in the run for what nodes tell each other during this start."""
 
     def files(self) -> list[SharedFile]:
         return [*self.images.values(), *self.weights.values()]
+
+    def remove_inputs(self) -> None:
+        """Remove the nodes' copies from the run, by name, since a user may keep files there too."""
+        store = Store(self.run)
+        for file in self.files():
+            store.delete(file.key)
+        if store.folder:
+            with suppress(OSError):
+                (store.folder / "inputs").rmdir()
 
 
 @dataclass(frozen=True)
@@ -66,8 +80,11 @@ class Order:
     stop: int
     fold: int = 0
     seconds: float = float("inf")
-    """Start no epoch that would end later than this."""
+    """Start no epoch that would end later than this. Zero only reads the checkpoint."""
     micro_batches: int = 1
+    """The least number of parts to split a batch into."""
+    stream_images: bool = False
+    """Keep no images on the device, to leave its memory to the network."""
     in_detail: bool = False
     """For a test: also picture the mistakes."""
 

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 from landrace.config import Operation
 from landrace.core.errors import InputError, LandraceError, last_line
-from landrace.core.files import cache_folder
 from landrace.core.machine import cores, free_memory
 from landrace.driver.orders import Workshop
 from landrace.driver.reaper import MARK, reaping
@@ -23,7 +23,6 @@ Result = TypeVar("Result")
 
 BYTES_PER_WORKER = 2.5e9
 _MAX_CPU_WORKERS = 8
-QUIET_RAY: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 
 
 class Pool:
@@ -41,15 +40,28 @@ class Pool:
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run a function on hardware like a worker's."""
-        return function(*arguments)
+        if not self.gpu:
+            return function(*arguments)
+        # A process keeps its share of a GPU's memory until it ends, so the driver takes none.
+        from joblib.externals.loky import ProcessPoolExecutor
 
-    def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        with ProcessPoolExecutor(1) as process:
+            result: Result = process.submit(function, *arguments).result()
+        return result
+
+    def check_gpus(self) -> None:
+        """Stop, with the cause, unless every GPU can run a kernel."""
+        raise NotImplementedError
+
+    def run(self, function: Callable[..., Result], *arguments: Any, retries: int = 0) -> Result:
         """Run a function on a worker."""
         import ray
 
         needs = {"num_cpus": self.bundle.get("CPU", 0), "num_gpus": self.bundle.get("GPU", 0)}
+        again = {"max_retries": retries, "retry_exceptions": True} if retries else {}
         try:
-            result: Result = ray.get(ray.remote(max_calls=1, **needs)(function).remote(*arguments))
+            task = ray.remote(max_calls=1, **needs, **again)(function)
+            result: Result = ray.get(task.remote(*arguments))
         except ray.exceptions.RayError as error:
             raise LandraceError(f"A worker could not run landrace: {last_line(error)}") from None
         return result
@@ -89,13 +101,13 @@ def private_environment(home: Path) -> dict[str, str]:
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     kept = {
         "XDG_CACHE_HOME": real / ".cache",
-        "LANDRACE_CACHE": cache_folder(),
         "AWS_SHARED_CREDENTIALS_FILE": real / ".aws" / "credentials",
         "AWS_CONFIG_FILE": real / ".aws" / "config",
         "PYTHONUSERBASE": site.getuserbase(),
     }
     return {
         **{name: os.environ.get(name, str(path)) for name, path in kept.items()},
+        "LANDRACE_CACHE": os.path.expanduser(os.environ.get("LANDRACE_CACHE", "")),
         MARK: str(home),
         # Ray renames its processes, which would otherwise overwrite the mark.
         "SPT_NOENV": "1",
@@ -117,12 +129,20 @@ def environment(variables: dict[str, str]) -> Iterator[None]:
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
 
 
-def hush_ray(stack: ExitStack) -> None:
-    """Ray prints the deaths of workers to standard output, and has no setting to stop it."""
-    from ray._private import worker
+def init_ray(stack: ExitStack, **options: Any) -> None:
+    """Start or join Ray until `stack` closes, with our signals and output left as they are."""
+    import ray
+    from ray._private import ray_constants, utils, worker
 
-    stack.callback(setattr, worker, "print_to_stdstream", worker.print_to_stdstream)
-    worker.print_to_stdstream = lambda *data, **options: None
+    # Ray prints the deaths of workers to standard output, and has no setting to stop it.
+    stack.enter_context(patch.object(worker, "print_to_stdstream", lambda *data, **more: None))
+    stack.callback(ray.shutdown)
+    # Ray's two handlers would turn SIGTERM into an abort with a native stack dump.
+    with (
+        patch.object(utils, "set_sigterm_handler"),
+        patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        ray.init(log_to_driver=False, logging_level=logging.CRITICAL, **options)
 
 
 def _keep_ray_on_loopback() -> None:
@@ -141,7 +161,7 @@ class LocalPool(Pool):
 
         super().__init__(stack)
         cuda, apple = torch.cuda.device_count(), torch.backends.mps.is_available()
-        present = cuda or int(apple)
+        present, self._wants_any_gpu = cuda or int(apple), operation.gpus is None
         self._gpus = present if operation.gpus is None else operation.gpus
         if self._gpus > present:
             raise InputError(
@@ -162,6 +182,15 @@ class LocalPool(Pool):
         free = self.cuda_devices and not operation.workers
         self._most_sharers = max(1, min(by_cores, by_memory) // self._gpus) if free else 1
 
+    def check_gpus(self) -> None:
+        from landrace.train.gpu_check import build_problem, kernel_problem
+
+        problem = build_problem() if self._wants_any_gpu else ""
+        if self.cuda_devices:
+            problem = self.call(kernel_problem, self.cuda_devices)
+        if problem:
+            raise LandraceError(problem)
+
     def most_sharers(self) -> int:
         return self._most_sharers
 
@@ -178,15 +207,13 @@ class LocalPool(Pool):
         short = None if sys.platform == "win32" or len(tempfile.gettempdir()) < 20 else "/tmp"
         self.scratch = tempfile.mkdtemp(prefix="lr", dir=short)
         self.stack.enter_context(reaping(self.scratch))
-        hush_ray(self.stack)
-        self.stack.callback(ray.shutdown)
         with environment(private_environment(Path(self.scratch))):
-            ray.init(
+            init_ray(
+                self.stack,
                 address="local",
                 num_cpus=self.workers * self.threads,
                 num_gpus=self.cuda_devices,
                 include_dashboard=False,
                 object_store_memory=200_000_000,
                 _temp_dir=self.scratch,
-                **QUIET_RAY,
             )

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from landrace.config import SearchSettings
 from landrace.core.budget import Budget
+from landrace.core.cache_folder import cache_folder
 from landrace.core.errors import InputError
-from landrace.core.files import cache_folder
 from landrace.core.presets import PAPERS
 from landrace.core.state import RunState, read_run
 from landrace.data.dataset import load_dataset
@@ -21,7 +21,6 @@ from landrace.driver.pool import Pool
 from landrace.driver.problem import Problem, values_of
 from landrace.driver.session import Session, open_session
 from landrace.driver.sharing import shared_planner
-from landrace.report.folder import REPORT
 from landrace.report.words import data_lines
 from landrace.search.space import Genome, Space
 from landrace.train.speed import measure_speed, nominal_speed
@@ -106,7 +105,8 @@ def _carry_out(
     budget, extends = _budget(state, settings.budget)
     dataset = load_dataset(data, settings.data, settings.split_seed, session.observer.progress)
     session.check_data(dataset)
-    if state.ending == "finished" and not extends:
+    tested = all(champion.test for champion in state.champions.values())
+    if state.ending == "finished" and tested and not extends:
         say("This search is finished. A larger --budget extends it.")
         return
     problem = Problem(settings, dataset.summary())
@@ -114,6 +114,7 @@ def _carry_out(
         say(line)
     weights = fetch_weights(_weights_needed(problem))
     pool = session.pool()
+    pool.check_gpus()
     resumed = bool(state.head)
     if not resumed:
         plan = _first_plan(session, problem, pool, budget)
@@ -141,7 +142,7 @@ def _carry_out(
         session, pool, dataset, sides, weights | fetch_weights(references - weights.keys())
     )
     session.run(SearchSchedule(session, planner, plan, finish), shop, pool, perform)
-    state.store.delete("inputs")
+    shop.remove_inputs()
     session.end("finished")
 
 
@@ -157,8 +158,8 @@ def search(
     with open_session(out, data, settings, observer, began) as session:
         session.check_settings("search", settings.identity())
         _carry_out(session, data, settings, finish, perform)
-        from landrace.report.html import render_report
+        from landrace.report.html import write_reports
 
-        session.state.store.write(REPORT, render_report(session.state).encode())
+        write_reports(session.state)
         session.mirror(90)
         return session.state

@@ -13,14 +13,16 @@ from uuid import uuid4
 
 from landrace.config import Operation
 from landrace.core.budget import Budget
+from landrace.core.cache_folder import cache_in_use
 from landrace.core.errors import InputError, LandraceError
-from landrace.core.files import cache_in_use
 from landrace.core.guards import without_secrets
+from landrace.core.journal import is_run
 from landrace.core.lease import NAME as LEASE
-from landrace.core.lease import Lease
+from landrace.core.lease import Lease, read_lease
 from landrace.core.state import RunState
 from landrace.core.store import Store
 from landrace.data.dataset import Dataset
+from landrace.data.sources import check_outside_data
 from landrace.driver.changes import check_same_data, check_same_settings
 from landrace.driver.observer import Observer
 from landrace.driver.orders import Perform, Schedule, Workshop
@@ -34,11 +36,22 @@ _WORKERS_START_SECONDS = 8
 
 
 def check_destination(store: Store, data: str) -> None:
-    source = Store(data).folder
-    if store.folder and source and store.folder.resolve().is_relative_to(source.resolve()):
-        raise InputError(f"{store} is inside the data, which landrace never writes into.")
+    check_outside_data(store, data)
     if store.folder and any(path.is_file() for path in (store.folder, *store.folder.parents)):
         raise InputError(f"{store} cannot be a folder, because a file is in its place.")
+
+
+def _holds_other_files(store: Store) -> bool:
+    """For a folder without a journal. A driver may have died there before its first entry."""
+    own = {"journal"} if store.contents() >= {"journal"} and not store.names("journal") else set()
+    return bool(store.contents() - own - ({LEASE} if "owner" in read_lease(store) else set()))
+
+
+def _tidy(store: Store, scratch: str) -> None:
+    with suppress(OSError):
+        store.delete(scratch)
+        if store.folder:
+            (store.folder / scratch).parent.rmdir()
 
 
 class Session:
@@ -54,9 +67,9 @@ class Session:
         self._follower: Follower | None = None
         self.started = False
         stack.enter_context(cache_in_use())
-        if store.names("journal"):
+        if is_run(store):
             self._claim()
-        elif store.contents() - {LEASE, "journal"}:
+        elif _holds_other_files(store):
             raise InputError(f"{store} is not empty and is not a run. Choose another --out.")
 
     def _claim(self) -> None:
@@ -124,15 +137,19 @@ class Session:
             self.stack.callback(self._follower.stop)
         return self._follower
 
-    def run(self, schedule: Schedule, shop: Workshop, pool: Pool, perform: Perform) -> None:
+    def _open(self, pool: Pool, shop: Workshop) -> None:
+        self.stack.callback(_tidy, self.state.store, shop.scratch)
         pool.open(shop)
+
+    def run(self, schedule: Schedule, shop: Workshop, pool: Pool, perform: Perform) -> None:
+        self._open(pool, shop)
         from landrace.driver.tune import run_on_tune
 
         self.observer.watch(self)
-        run_on_tune(schedule, shop, pool, perform, self.operation.hang_seconds)
+        run_on_tune(schedule, shop, pool, perform, self.operation.hang_seconds, self.observer.say)
 
     def spread(self, schedule: Schedule, shop: Workshop, pool: Pool) -> None:
-        pool.open(shop)
+        self._open(pool, shop)
         from landrace.driver.spread import run_spread
 
         self.observer.watch(self)

@@ -1,5 +1,6 @@
 """Keep a run's checkpoints under their cap."""
 
+from landrace.core.files import is_scratch
 from landrace.core.state import RunState, checkpoint_name
 from landrace.report.status import front
 
@@ -30,8 +31,8 @@ class Shelf:
             for name in state.trainings
             if checkpoint_name(name) in stored
         }
-        # What remains was being written when a worker died.
-        for name in stored:
+        # These were being written when a worker died.
+        for name in filter(is_scratch, stored):
             state.store.delete(name)
 
     def note(self, training: str, size: int) -> None:

@@ -15,9 +15,12 @@ from landrace.driver.orders import Order, Outcome, Pulse, Schedule, Workshop
 from landrace.driver.pool import Pool
 from landrace.driver.worker import perform
 
-_NEWS = "inputs/spread.json"
 _NEWS_SECONDS = 2
 _RESTARTS = 3
+
+
+def _news(shop: Workshop) -> str:
+    return f"{shop.scratch}/spread.json"
 
 
 def _on_each_worker(order: Order, shop: Workshop) -> None:
@@ -27,7 +30,7 @@ def _on_each_worker(order: Order, shop: Workshop) -> None:
 
     def tell() -> None:
         while leads and not done.wait(_NEWS_SECONDS):
-            store.write(_NEWS, json.dumps({"history": pulse.history}).encode())
+            store.write(_news(shop), json.dumps({"history": pulse.history}).encode())
 
     teller = threading.Thread(target=tell, daemon=True)
     teller.start()
@@ -40,18 +43,18 @@ def _on_each_worker(order: Order, shop: Workshop) -> None:
         # The other workers are waiting for this one, so the whole group has to stop.
         raise RuntimeError(outcome.fault or outcome.failure)
     if leads:
-        store.write(_NEWS, json.dumps(asdict(outcome)).encode())
+        store.write(_news(shop), json.dumps(asdict(outcome)).encode())
 
 
 def _train(order: Order, shop: Workshop, pool: Pool, schedule: Schedule) -> Outcome | None:
     """None if it ran out of memory, and smaller micro-batches are left to try."""
     store, done = Store(shop.run), threading.Event()
-    store.delete(_NEWS)
+    store.delete(_news(shop))
 
     def listen() -> None:
         while not done.wait(_NEWS_SECONDS):
             with suppress(OSError):
-                schedule.progress(order, json.loads(store.read(_NEWS))["history"])
+                schedule.progress(order, json.loads(store.read(_news(shop)))["history"])
 
     # NCCL cannot put two workers on one GPU.
     backend = "nccl" if pool.bundle.get("GPU") == 1 else "gloo"
@@ -68,7 +71,9 @@ def _train(order: Order, shop: Workshop, pool: Pool, schedule: Schedule) -> Outc
                     resources_per_worker=pool.bundle,
                 ),
                 run_config=train.RunConfig(
-                    storage_path=scratch if store.folder and pool.scratch else f"{store}/inputs",
+                    storage_path=scratch
+                    if store.folder and pool.scratch
+                    else f"{store}/{shop.scratch}",
                     failure_config=train.FailureConfig(max_failures=_RESTARTS),
                 ),
             ).fit()
@@ -80,12 +85,14 @@ def _train(order: Order, shop: Workshop, pool: Pool, schedule: Schedule) -> Outc
     finally:
         done.set()
         listener.join()
-    return Outcome(**json.loads(store.read(_NEWS)))
+    return Outcome(**json.loads(store.read(_news(shop))))
 
 
 def run_spread(schedule: Schedule, shop: Workshop, pool: Pool) -> None:
     while order := schedule.next():
-        outcome = pool.run(perform, order, shop, Pulse()) if order.kind == "test" else None
+        outcome = None
+        if order.kind == "test":
+            outcome = pool.run(perform, order, shop, Pulse(), retries=_RESTARTS)
         while not (outcome := outcome or _train(order, shop, pool, schedule)):
             order = replace(order, micro_batches=2 * order.micro_batches)
         schedule.finish(order, outcome)

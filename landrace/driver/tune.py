@@ -4,11 +4,13 @@ import gc
 import itertools
 import os
 import queue
+import socket
 import tempfile
 import threading
 import time
 import traceback
 from collections import Counter, deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,8 +23,10 @@ from landrace.core.errors import LandraceError
 from landrace.core.machine import collect_garbage_rarely
 from landrace.driver.orders import Order, Outcome, Perform, Pulse, Schedule, Workshop
 from landrace.driver.pool import Pool
+from landrace.train.faults import is_hardware_fault
 
 MAX_DEATHS = 4
+FAULTS_TO_SET_ASIDE = 2
 _REPORT_SECONDS = 2.0
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -36,6 +40,10 @@ _TUNE_SETTINGS = {
     # The newer output prints a banner even when it is told to be silent.
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+
+
+def _device() -> str:
+    return f"GPU {','.join(map(str, ray.get_gpu_ids())) or 0} of {socket.gethostname()}"
 
 
 class Worker(tune.Trainable):
@@ -69,6 +77,10 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        if self._error and is_hardware_fault(self._error):
+            # The driver either ends this actor, or leaves it here to keep jobs off its device.
+            time.sleep(_REPORT_SECONDS)
+            return {"idle": True}
         if self._error:
             # Raising makes Tune replace this actor, whose CUDA state may now be broken.
             raise self._error
@@ -82,7 +94,8 @@ class Worker(tune.Trainable):
         if isinstance(outcome, Exception):
             self._error, place = outcome, traceback.extract_tb(outcome.__traceback__)[-1]
             where = f"{os.path.basename(place.filename)}, line {place.lineno}"
-            return {"failure": f"{type(outcome).__name__}: {str(outcome)[:500]} ({where})"}
+            failure = f"{type(outcome).__name__}: {str(outcome)[:500]} ({where})"
+            return {"failure": failure, "device": _device() if is_hardware_fault(outcome) else ""}
         return {"done": True, "outcome": cloudpickle.dumps(outcome)}
 
 
@@ -97,8 +110,14 @@ class _Flight:
 class Dispatcher(Searcher):
     """Gives Tune the schedule's jobs, as many as there are live workers, and watches them."""
 
-    def __init__(self, schedule: Schedule, pool: Pool, hang_seconds: float) -> None:
+    def __init__(
+        self, schedule: Schedule, pool: Pool, hang_seconds: float, say: Callable[[str], None]
+    ) -> None:
         super().__init__()
+        self._say = say
+        self._device_faults: Counter[str] = Counter()
+        self._set_aside: dict[str, Any] = {}
+        """Idle trials, by id, that hold the resources of faulty devices."""
         self.schedule, self.pool, self.hang_seconds = schedule, pool, hang_seconds
         self.finished = False
         self._flights: dict[str, _Flight] = {}
@@ -107,11 +126,14 @@ class Dispatcher(Searcher):
         self._waiting_for_a_result = False
 
     def suggest(self, trial_id: str) -> Any:
-        if len(self._flights) >= self.pool.slots() or self._waiting_for_a_result:
+        taken = len(self._flights) + len(self._set_aside)
+        if taken >= self.pool.slots() or self._waiting_for_a_result:
             return None
         order = self._again.popleft() if self._again else self.schedule.next()
         if order is None:
             self._waiting_for_a_result, self.finished = True, not self._flights
+            for trial in self._set_aside.values() if self.finished else ():
+                ray.kill(trial.temporary_state.ray_actor)
             return Searcher.FINISHED if self.finished else None
         self._flights[trial_id] = _Flight(order)
         return {"order": cloudpickle.dumps(order)}
@@ -131,7 +153,12 @@ class Dispatcher(Searcher):
         if "outcome" in result:
             self.schedule.finish(self._land(trial).order, cloudpickle.loads(result["outcome"]))
             return
+        if "idle" in result:
+            return
         flight = self._flights[trial.trial_id]
+        if result.get("device"):
+            self._blame_device(trial, result["device"], result["failure"])
+            return
         if "failure" in result:
             flight.failure = result["failure"]
             return
@@ -140,13 +167,32 @@ class Dispatcher(Searcher):
         if history := cloudpickle.loads(result["news"]):
             self.schedule.progress(flight.order, history)
 
+    def _blame_device(self, trial: Any, device: str, cause: str) -> None:
+        """The job goes elsewhere, as after a worker's death, and is not held to blame."""
+        self._again.append(self._land(trial).order)
+        self._device_faults[device] += 1
+        if self._device_faults[device] < FAULTS_TO_SET_ASIDE:
+            ray.kill(trial.temporary_state.ray_actor)
+            return
+        self._set_aside[trial.trial_id] = trial
+        if len(self._set_aside) >= max(self.pool.workers, self.pool.slots()):
+            raise LandraceError(
+                f"No sound GPU is left. {device} failed with {cause}. Nothing finished is lost. "
+                "Reset or replace it, and run the same command to resume."
+            )
+        self._say(f"{device} gets no more jobs, because it keeps failing: {cause}")
+
     def settle_error(self, trial: Any) -> None:
+        if trial.trial_id not in self._flights:
+            self._set_aside.pop(trial.trial_id, None)
+            return
         flight, error = self._land(trial), trial.get_error()
         order = flight.order
         job = (order.kind, order.id, order.stop)
         self._deaths[job] += 1
         no_memory = "out of memory" in str(error).lower() or "low on memory" in str(error)
-        if flight.failure:
+        # A test's weights have already been through validation, so its errors may well pass.
+        if flight.failure and (order.kind != "test" or self._deaths[job] >= MAX_DEATHS):
             failure = flight.failure
         elif self._deaths[job] >= MAX_DEATHS:
             failure = (
@@ -204,10 +250,15 @@ class _Events(tune.Callback):
 
 
 def run_on_tune(
-    schedule: Schedule, shop: Workshop, pool: Pool, perform: Perform, hang_seconds: float
+    schedule: Schedule,
+    shop: Workshop,
+    pool: Pool,
+    perform: Perform,
+    hang_seconds: float,
+    say: Callable[[str], None],
 ) -> None:
     os.environ.update(_TUNE_SETTINGS)
-    dispatcher = Dispatcher(schedule, pool, hang_seconds)
+    dispatcher = Dispatcher(schedule, pool, hang_seconds, say)
     trainable = tune.with_parameters(Worker, shop=shop, perform=perform)
     with tempfile.TemporaryDirectory(
         prefix="tune", dir=pool.scratch, ignore_cleanup_errors=True

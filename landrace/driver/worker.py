@@ -25,12 +25,12 @@ from landrace.models.cost import work_of
 from landrace.train import explain, metrics
 from landrace.train.checkpoint import Checkpoint
 from landrace.train.device import (
-    best_device,
-    is_out_of_memory,
     keep_freed_memory,
     limit_kernel_caches,
     release_memory,
+    required_device,
 )
+from landrace.train.faults import is_out_of_memory
 from landrace.train.feed import Feed
 from landrace.train.loop import DivergedError, Trainer, logits_of, model_weights
 
@@ -50,19 +50,18 @@ def _fetch(file: SharedFile, shop: Workshop, pulse: Pulse) -> Path:
 @lru_cache(maxsize=4)
 def _cached_feed(shop: Workshop, file: Path, fold: int, split: str, stream: bool) -> Feed:
     part = shop.folds[fold][split]
-    return Feed(
-        Split(file, part.rows, part.labels), best_device(shop.gpu), False if stream else None
-    )
+    device = required_device(shop.gpu)
+    return Feed(Split(file, part.rows, part.labels), device, False if stream else None)
 
 
 def _feed(order: Order, shop: Workshop, pulse: Pulse, split: str) -> Feed:
     file = _fetch(shop.images[order.recipe.image_size], shop, pulse)
-    return _cached_feed(shop, file, order.fold, split, order.micro_batches > 1)
+    return _cached_feed(shop, file, order.fold, split, order.stream_images)
 
 
 def _micro_batches_for_ram(order: Order, shop: Workshop) -> int:
     """The system kills a process that exhausts RAM, so there the need is worked out first."""
-    if best_device(shop.gpu).type != "cpu":
+    if shop.gpu:
         return 1
     share = psutil.virtual_memory().total * min(1, shop.threads / (psutil.cpu_count() or 1))
     activations = work_of(order.recipe, len(shop.classes)).activations * order.recipe.batch_size
@@ -72,16 +71,18 @@ def _micro_batches_for_ram(order: Order, shop: Workshop) -> int:
 def _train(order: Order, shop: Workshop, pulse: Pulse, checkpoint: Checkpoint) -> list[Epoch]:
     started, recipe = perf_counter(), order.recipe
     tensors, history = checkpoint.load()
-    if len(history) >= order.stop:
+    if len(history) > order.stop:
+        # These are later weights than the ones asked for.
+        tensors, history = {}, []
+    if len(history) == order.stop or order.seconds <= (history[-1]["seconds"] if history else 0):
         return history
     weights = None
     if recipe.pretrained and not history:
         weights = _fetch(shop.weights[recipe.network.weights], shop, pulse)
     feeds = (_feed(order, shop, pulse, split) for split in (TRAIN, VALIDATION))
     train, validation = feeds
-    trainer = Trainer(
-        recipe, len(shop.classes), train, validation, weights, order.micro_batches, pulse.beat
-    )
+    parts = max(order.micro_batches, *(int(e.get("micro_batches", 1)) for e in history), 1)
+    trainer = Trainer(recipe, len(shop.classes), train, validation, weights, parts, pulse.beat)
     if history:
         trainer.restore(tensors, history)
     del tensors
@@ -101,24 +102,28 @@ def _train(order: Order, shop: Workshop, pulse: Pulse, checkpoint: Checkpoint) -
 def _train_in_memory(
     order: Order, shop: Workshop, pulse: Pulse, checkpoint: Checkpoint
 ) -> list[Epoch]:
-    """Halve the micro-batches until they fit. The batch, and so its gene, stays as it is."""
+    """Free memory, and then halve the micro-batches until they fit. The batch stays as it is."""
     images = min(order.recipe.batch_size, len(shop.folds[order.fold][TRAIN].rows))
     most = max(
         1, images // (distributed.get_world_size() if distributed.is_initialized() else 1) // 2
     )
-    parts = max(order.micro_batches, _micro_batches_for_ram(order, shop))
+    parts = max(order.micro_batches, order.recipe.micro_batches)
+    parts, freed = max(parts, _micro_batches_for_ram(order, shop)), False
     while True:
         try:
-            return _train(replace(order, micro_batches=min(parts, most)), shop, pulse, checkpoint)
+            attempt = replace(order, micro_batches=min(parts, most), stream_images=freed)
+            return _train(attempt, shop, pulse, checkpoint)
         except Exception as error:
             # Workers of one model cannot start again one at a time.
-            if not is_out_of_memory(error) or parts >= most or distributed.is_initialized():
+            hopeless = (freed and parts >= most) or distributed.is_initialized()
+            if hopeless or not is_out_of_memory(error):
                 raise
         finally:
             pulse.waiting = True
             checkpoint.wait()
             pulse.waiting = False
-        parts *= 2
+        # Smaller parts change batch norm's batches, so the images on the device go first.
+        parts, freed = parts * 2 if freed else parts, True
         _cached_feed.cache_clear()
         release_memory()
 
@@ -165,7 +170,7 @@ def perform(order: Order, shop: Workshop, pulse: Pulse) -> Outcome:
     except DivergedError as error:
         outcome.history, outcome.failure = pulse.history, f"diverged: {error}"
     except Exception as error:
-        if not is_out_of_memory(error):
+        if not is_out_of_memory(error) or order.kind == "test":
             raise
         outcome.failure = "out of memory: not even the smallest micro-batch fits"
     release_memory()

@@ -21,6 +21,11 @@ IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
+def memory_layout(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on Apple's GPU it gives wrong gradients."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 class Classifier(nn.Module):
     """Takes RGB in 0 to 1, shaped (batch, 3, side, side), and gives logits."""
 
@@ -46,6 +51,8 @@ class Classifier(nn.Module):
         return self
 
     def features(self, images: Tensor) -> Tensor:
+        if memory_layout(images.device) == torch.contiguous_format:
+            images = images.contiguous()
         features: Tensor = self.net.forward_features((images - self.mean) / self.std)
         return features
 
@@ -101,5 +108,5 @@ def build(
             _graft(net, spec, weights)
     classifier = Classifier(net, recipe.frozen_stages, intact).train()
     if device:
-        classifier.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        classifier.to(device, memory_format=memory_layout(device))  # type: ignore[call-overload]
     return classifier

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections import defaultdict
+from functools import cached_property
 from typing import Any
 
 import matplotlib
@@ -11,6 +12,7 @@ from matplotlib.figure import Figure
 from landrace.core.errors import InputError
 from landrace.core.state import RunState, Training
 from landrace.report import figures
+from landrace.report.folder import REPORT, SHARED_REPORT
 from landrace.report.templating import latex_text, markdown_text, render, to_csv
 from landrace.report.words import Predictions, data_lines
 from landrace.train.metrics import full_metrics, intervals
@@ -74,7 +76,7 @@ class Comparison:
                 *(str(row[key]) for key in ("image_size", "epochs")),
                 f"{row['parameters'] / 1e6:.2f}",
                 f"{row['macs'] / 1e9:.2f}",
-                f"{row['latency_ms']:.1f}",
+                "no ONNX" if row["latency_ms"] is None else f"{row['latency_ms']:.1f}",
                 f"{row['accuracy']:.3f}",
                 "{:.3f} to {:.3f}".format(*row["intervals"]["accuracy"]),
                 *(f"{row[f'macro_{name}']:.3f}" for name in _MACRO),
@@ -130,15 +132,18 @@ class Comparison:
             hits = figures.true_positives(self.models, self.state.classes)
             return {"roc": figures.roc_overlay(self.models), "true_positives": hits}
 
-    def html(self) -> str:
-        pictures = {name: figures.to_bytes(f, "png") for name, f in self.figures().items()}
+    @cached_property
+    def _charts(self) -> dict[str, bytes]:
+        return {name: figures.to_bytes(figure, "png") for name, figure in self.figures().items()}
+
+    def html(self, photographs: bool = True) -> str:
         return render(
             "comparison.html.jinja",
             state=self.state,
             table=self.table(),
             notes=self.notes(),
-            data_lines=list(data_lines(self.state.head["data"])),
-            pictures={name: base64.b64encode(data).decode() for name, data in pictures.items()},
+            data_lines=list(data_lines(self.state.head["data"], file_names=photographs)),
+            pictures={name: base64.b64encode(data).decode() for name, data in self._charts.items()},
         )
 
 
@@ -150,7 +155,8 @@ def write_comparison(state: RunState) -> None:
             [*comparison.table(), *([note] for note in comparison.notes()[1:])]
         ),
         "comparison.tex": comparison.latex(),
-        "report.html": comparison.html(),
+        REPORT: comparison.html(),
+        SHARED_REPORT: comparison.html(photographs=False),
     }
     for name, text in texts.items():
         state.store.write(name, text.encode("utf-8-sig" if name.endswith(".csv") else "utf-8"))

@@ -1,7 +1,6 @@
 """Export a candidate as a model folder, checked before anything is put in place."""
 
 import io
-import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,8 @@ from landrace.core.state import RunState, Training
 from landrace.core.store import Store
 from landrace.data.images import Pixels, to_square
 from landrace.report import folder as names
-from landrace.report.folder import write_model_folder, write_recipe
+from landrace.report.folder import write_info, write_model_folder, write_recipe
+from landrace.report.target import check_target, install
 
 _CHECKED_IMAGES = 32
 
@@ -39,16 +39,6 @@ def choose(state: RunState, family: str | None, candidate: str | None) -> Traini
     return state.champions[family] if family else state.winner
 
 
-def check_target(state: RunState | None, target: Store) -> None:
-    """Only an earlier export from the same run may be written over, as it can be made again."""
-    if target.folder and target.folder.is_file():
-        raise InputError(f"{target} is a file. Choose a folder.")
-    present = target.contents() - {"run"}
-    source = json.loads(target.read(names.INFO)).get("run") if names.INFO in present else None
-    if present and not (state and source == state.head["id"]):
-        raise InputError(f"{target} already holds other files. Choose a new folder, or remove it.")
-
-
 def _validation_sample(state: RunState, side: int) -> tuple[Pixels, Any]:
     with np.load(io.BytesIO(state.store.read(names.VALIDATION_SAMPLE))) as sample:
         pixels = [to_square(Image.fromarray(image), side) for image in sample["pixels"]]
@@ -62,7 +52,10 @@ def _add_onnx(state: RunState, folder: Path, int8: bool) -> dict[str, Any]:
     model = Model(folder, gpu=False)
     side = model.recipe.image_size
     pixels, labels = _validation_sample(state, side)
-    exported = onnx.to_onnx(model.net, side, model.info["temperature"])
+    try:
+        exported = onnx.to_onnx(model.net, side, model.info["temperature"])
+    except onnx.NoOnnxFormError as error:
+        return {"onnx": {}, "notes": [f"{error} The folder works with landrace alone."]}
     checked = pixels[:_CHECKED_IMAGES]
     difference = onnx.check_agreement(exported, checked, model.probabilities(checked))
     files = {names.ONNX: exported}
@@ -76,7 +69,7 @@ def _add_onnx(state: RunState, folder: Path, int8: bool) -> dict[str, Any]:
             accuracy = (onnx.run_onnx(content, pixels).argmax(1) == labels).mean()
             facts[name] |= {"val_accuracy": float(accuracy), "val_images": len(labels)}
     facts[names.ONNX] |= {"checked_images": len(checked), "largest_difference": difference}
-    return facts
+    return {"onnx": facts, "notes": []}
 
 
 def _write_card(training: Training, info: dict[str, Any], folder: Path) -> None:
@@ -116,11 +109,8 @@ def export(
             write_recipe(training, folder)
         else:
             info = write_model_folder(state, training, folder)
-            info["onnx"] = _add_onnx(state, folder, int8)
-            (folder / names.INFO).write_text(json.dumps(info, indent=2) + "\n")
+            info |= _add_onnx(state, folder, int8)
             _write_card(training, info, folder)
-            target.delete(names.ONNX_INT8)
-        # model.json goes first: it is what lets an interrupted export be run again.
-        for file in sorted(folder.iterdir(), key=lambda file: file.name != names.INFO):
-            target.upload(file, file.name)
-    return info
+            write_info(info, folder)
+        kept = install(folder, target)
+    return info | {"notes": info.get("notes", []) + kept}

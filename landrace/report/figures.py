@@ -15,6 +15,7 @@ from landrace.report.status import front, shown_genes
 from landrace.report.words import Predictions
 from landrace.train.metrics import roc_curves
 
+PDF_MARK = b"/Creator (landrace)"
 _CURVES_SHOWN, _LABELLED_CLASSES, _ANCESTORS = 40, 40, 16
 # Class names are text, even with dollar signs in them.
 STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
@@ -46,7 +47,7 @@ def to_bytes(figure: Figure, kind: str) -> bytes:
     file = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        figure.savefig(file, format=kind, dpi=130)
+        figure.savefig(file, format=kind, dpi=130, metadata={"Creator": "landrace"})
     return file.getvalue()
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +10,17 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from landrace.core.budget import compact, duration
+from landrace.core.files import write_outputs
 from landrace.core.state import SCORES, RunState, Training
 from landrace.report import figures
-from landrace.report.folder import COPIES_PICTURE, MANIFEST
+from landrace.report.comparison import Comparison
+from landrace.report.folder import COPIES_PICTURE, MANIFEST, REPORT, SHARED_REPORT
 from landrace.report.status import result_of, training_state
 from landrace.report.templating import render, to_csv
 from landrace.report.words import Predictions, caveats, data_lines, verdict, with_interval
 from landrace.train.metrics import full_metrics
 
+REPORT_MARK = b"<title>landrace: "
 _LEADERS, _LISTED_FILES = 25, 200
 
 
@@ -64,17 +68,23 @@ class Report:
             for row, label, odds in zip(found.rows, found.labels, found.probabilities, strict=True)
         ]
 
-    def html(self) -> str:
+    @cached_property
+    def _charts(self) -> dict[str, bytes]:
+        return {name: figures.to_bytes(figure, "png") for name, figure in self.figures().items()}
+
+    def html(self, photographs: bool = True) -> str:
+        """Without `photographs`, it also names no file."""
         state, answers, store = self.state, self._answers(), self.state.store
-        pictures = {name: figures.to_bytes(f, "png") for name, f in self.figures().items()}
-        if store.exists(COPIES_PICTURE):
+        pictures = dict(self._charts)
+        if photographs and store.exists(COPIES_PICTURE):
             pictures["copies"] = store.read(COPIES_PICTURE)
         left_out = [(i["path"], i["left_out"]) for i in self.manifest["images"] if i["left_out"]]
         skipped = [(file["path"], file["reason"]) for file in self.manifest["skipped"]]
-        mistakes = self.predictions.mistakes if self.predictions else []
+        mistakes = self.predictions.mistakes if self.predictions and photographs else []
         return render(
             "report.html.jinja",
             state=state,
+            photographs=photographs,
             subject=self.subject,
             verdict=verdict(state),
             caveats=list(caveats(state)),
@@ -86,8 +96,8 @@ class Report:
             pictures={name: base64.b64encode(data).decode() for name, data in pictures.items()},
             metrics=self.metrics,
             mistakes=[answers[mistake["index"]] | mistake for mistake in mistakes],
-            data_lines=list(data_lines(state.head["data"])),
-            unused=(skipped + left_out)[:_LISTED_FILES],
+            data_lines=list(data_lines(state.head["data"], file_names=photographs)),
+            unused=(skipped + left_out)[:_LISTED_FILES] if photographs else [],
             state_of=lambda training: training_state(state, training),
             with_interval=with_interval,
             compact=compact,
@@ -95,9 +105,10 @@ class Report:
         )
 
     def write_parts(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, figure in self.figures().items():
-            (folder / f"{name}.pdf").write_bytes(figures.to_bytes(figure, "pdf"))
+        charts = {
+            folder / f"{n}.pdf": figures.to_bytes(f, "pdf") for n, f in self.figures().items()
+        }
+        write_outputs(charts, figures.PDF_MARK)
         if self.predictions:
             answers = zip(self._answers(), self.predictions.probabilities.tolist(), strict=True)
             header = [
@@ -108,12 +119,16 @@ class Report:
                 *(f"p({c})" for c in self.state.classes),
             ]
             table = to_csv([header, *([*answer.values(), *odds] for answer, odds in answers)])
-            (folder / "predictions.csv").write_text(table, encoding="utf-8-sig")
+            mark = b"path,label,predicted,confidence,"
+            write_outputs({folder / "predictions.csv": table.encode("utf-8-sig")}, mark)
 
 
-def render_report(state: RunState) -> str:
-    if state.head["command"] == "compare":
-        from landrace.report.comparison import Comparison
+def report_of(state: RunState) -> Report | Comparison:
+    return Comparison(state) if state.head["command"] == "compare" else Report(state)
 
-        return Comparison(state).html()
-    return Report(state).html()
+
+def write_reports(state: RunState) -> None:
+    """The run's own report, and the copy that may go to an MLflow server."""
+    report = report_of(state)
+    state.store.write(REPORT, report.html().encode())
+    state.store.write(SHARED_REPORT, report.html(photographs=False).encode())

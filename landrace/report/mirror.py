@@ -11,12 +11,13 @@ from typing import Any
 
 from filelock import FileLock
 
-from landrace.core.files import cache_folder, whole
+from landrace.core.cache_folder import cache_folder
+from landrace.core.files import whole
 from landrace.core.guards import without_secrets
 from landrace.core.machine import collect_garbage_rarely
 from landrace.core.seeds import digest
 from landrace.core.state import RunState, Training, read_run
-from landrace.report.folder import REPORT
+from landrace.report.folder import REPORT, SHARED_REPORT
 from landrace.report.follower import TARGET_VARIABLE
 from landrace.report.status import shown_genes, training_state
 from landrace.report.tracking import (
@@ -79,6 +80,7 @@ def _final_metrics(training: Training) -> dict[str, float]:
         "epochs_trained": training.epochs,
         "train_seconds": training.seconds,
         "latency_ms": training.latency_ms,
+        "micro_batches": training.replayable_recipe.micro_batches,
         "mean_val_score": training.mean_score if len(training.seeds) > 1 else None,
     }
     if test := training.test:
@@ -160,6 +162,20 @@ class Mirror:
         self.client.set_tag(self._runs[name], SYNCED_TAG, mark)
         self._synced[name] = mark
 
+    def _retire_if_trained_on(self, training: Training) -> None:
+        """A run that has test scores and a model stays the record of those weights.
+
+        MLflow cannot take a metric back, so the weights that follow get a run of their own.
+        """
+        epochs, *_, tested = (self._synced.get(training.id) or "0 False").split()
+        if tested != "True" or (training.test and training.epochs == int(epochs)):
+            return
+        run, name = self._runs.pop(training.id), f"{training.id} at epoch {epochs}"
+        self.client.update_run(run, name=name)
+        self.client.set_tag(run, "role", "earlier weights")
+        self.client.set_tag(run, CANDIDATE_TAG, name)
+        del self._synced[training.id]
+
     def _sync_training(self, training: Training) -> None:
         state, name = self.state, training.id
         standing = training_state(state, training)
@@ -170,6 +186,7 @@ class Mirror:
         mark = f"{training.epochs} {standing} {title} {len(training.seeds)} {bool(training.test)}"
         if self._synced.get(name) == mark:
             return
+        self._retire_if_trained_on(training)
         run = self._run(name, f"{name} {training.family}", training.created)
         # Times follow from the journal alone, so a point that is logged twice is stored once.
         done = int((self._synced.get(name) or "0").split()[0])
@@ -195,10 +212,14 @@ class Mirror:
 
     def _sync_parent(self) -> None:
         state = self.state
-        files = [
-            name for name in (REPORT, "comparison.md") if state.ending and state.store.exists(name)
-        ]
-        mark = f"{state.journal.length} {len(files)} {digest(*map(state.store.read, files))}"
+        private = self._embedded or state.start["mlflow"].get("photographs")
+        sources = {REPORT: REPORT if private else SHARED_REPORT, "comparison.md": "comparison.md"}
+        files = {
+            name: state.store.read(source).decode()
+            for name, source in sources.items()
+            if state.ending and state.store.exists(source)
+        }
+        mark = f"{state.journal.length} {len(files)} {digest(*files.values())}"
         if self._synced.get("") == mark:
             return
         metrics = [
@@ -218,8 +239,8 @@ class Mirror:
             key: state.settings[key] for key in ("strategy", "score") if key in state.settings
         }
         self._log("", metrics, params, tags)
-        for name in files:
-            self.client.log_text(self._runs[""], state.store.read(name).decode(), name)
+        for name, text in files.items():
+            self.client.log_text(self._runs[""], text, name)
         self._seal("", _STATUS.get(state.ending or "running", "FINISHED"), state.time, mark)
 
     def sync(self) -> dict[str, Any]:

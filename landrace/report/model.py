@@ -1,8 +1,8 @@
 """A model folder, loaded: classify images and score labelled ones."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load
 
 from landrace.config import load_recipe
-from landrace.core.errors import InputError, some
+from landrace.core.errors import InputError
 from landrace.core.machine import Progress, no_progress
-from landrace.core.recipe import DataOptions
 from landrace.data.augment import to_float
 from landrace.data.cache import in_parallel
 from landrace.data.images import (
@@ -28,7 +27,7 @@ from landrace.data.images import (
     to_square,
 )
 from landrace.models.build import build
-from landrace.report.folder import RECIPE, SEEN, WEIGHTS, read_info
+from landrace.report.folder import INFO, RECIPE, WEIGHTS, damaged, read_checked, read_info
 from landrace.train.device import best_device, exact_arithmetic
 
 Source = str | Path | IO[bytes]
@@ -50,19 +49,32 @@ def image_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     return files
 
 
+def _plausible(weight: torch.Tensor) -> bool:
+    """Random bytes read as floats are soon NaN or enormous, which trained weights never are."""
+    return bool((weight.abs() < 1e20).all())
+
+
 class Model:
     def __init__(self, folder: str | os.PathLike[str], gpu: bool = True) -> None:
         self.folder = Path(folder).expanduser()
         self.info = read_info(self.folder)
         self.classes: list[str] = self.info["classes"]
-        self.recipe = load_recipe(self.folder / RECIPE)
+        # The recipe is for people to edit, so the size that the weights need is in model.json.
+        side = self.info["preprocessing"]["image_size"]
+        self.recipe = replace(load_recipe(self.folder / RECIPE), image_size=side)
         self._device = best_device(gpu)
         self.net = build(self.recipe, len(self.classes), device=self._device).eval()
         try:
-            self.net.load_state_dict(load_file(self.folder / WEIGHTS))
-        except (OSError, SafetensorError, RuntimeError):
+            weights = load(read_checked(self.folder, WEIGHTS, self.info))
+        except SafetensorError:
+            raise damaged(self.folder / WEIGHTS) from None
+        if WEIGHTS not in self.info["checksums"] and not all(map(_plausible, weights.values())):
+            raise damaged(self.folder / WEIGHTS)
+        try:
+            self.net.load_state_dict(weights)
+        except RuntimeError:
             raise InputError(
-                f"{self.folder / WEIGHTS} is missing, damaged or not the network of {RECIPE}. "
+                f"{self.folder / WEIGHTS} is not the network that {RECIPE} and {INFO} describe. "
                 "Export the model again."
             ) from None
 
@@ -73,6 +85,8 @@ class Model:
             batches = torch.from_numpy(pixels).split(_BATCH)
             logits = torch.cat([self.net(to_float(batch.to(self._device))) for batch in batches])
         result: NDArray[np.float32] = (logits / self.info["temperature"]).softmax(1).cpu().numpy()
+        if not np.isfinite(result).all():
+            raise damaged(self.folder / WEIGHTS)
         return result
 
     def read(self, sources: Iterable[Source]) -> Iterator[NDArray[np.float32] | str]:
@@ -110,54 +124,17 @@ class Model:
     def evaluate(
         self,
         data: str | os.PathLike[str],
-        options: DataOptions | None = None,
         split: str | None = None,
+        *,
+        new_groups: bool = False,
         progress: Progress = no_progress,
+        **settings: Any,
     ) -> dict[str, Any]:
         """The full metrics on labelled images, less those that the model was trained on.
 
-        With `split`, only that split of the data, drawn as the recipe drew it.
+        `settings` change how the recipe read and grouped its data. `split` scores only that split.
+        `new_groups` says that a group with the name of a training group is not the same group.
         """
-        from landrace.data.dataset import load_dataset, read_dataset
-        from landrace.train.metrics import full_metrics, intervals
+        from landrace.report.evaluation import evaluate
 
-        location, options = os.fspath(data), options or self.recipe.data
-        if split:
-            dataset = load_dataset(location, options, self.recipe.split_seed, progress)
-        else:
-            dataset = read_dataset(location, options, progress)
-        seen = {
-            name: set(ids) for name, ids in json.loads((self.folder / SEEN).read_bytes()).items()
-        }
-        trained = {sample.group for sample in dataset.samples if sample.identity in seen["train"]}
-        asked = dataset.part(split) if split else dataset.samples
-        unseen = [sample for sample in asked if sample.group not in trained]
-        number = {name: index for index, name in enumerate(self.classes)}
-        samples = [sample for sample in unseen if sample.label in number and not sample.left_out]
-        unknown = sorted({sample.label for sample in unseen} - number.keys())
-        if not samples:
-            raise InputError(
-                f"{location}: none of its classes ({some(unknown)}) is one of the model's "
-                f"({some(self.classes)})."
-                if unknown
-                else f"{location}: the model was trained on all of these images, so none is left."
-            )
-        rows = []
-        for sample, found in zip(samples, self.read(s.entry.file for s in samples), strict=True):
-            if isinstance(found, str):
-                raise InputError(f"{sample.entry.file} changed while it was being read.")
-            rows.append(found)
-            progress("Classifying", len(rows), len(samples))
-        labels, odds = np.array([number[sample.label] for sample in samples]), np.array(rows)
-        groups = np.array([sample.group for sample in samples])
-        return full_metrics(labels, odds, self.classes) | {
-            "intervals": intervals(labels, odds.argmax(1), groups, len(self.classes)),
-            "left_out": {
-                "trained_on": len(asked) - len(unseen),
-                "unknown_class": sum(sample.label not in number for sample in unseen),
-                "conflicting_labels": sum(bool(s.left_out) and s.label in number for s in unseen),
-                "unreadable": len(dataset.skipped),
-            },
-            "unknown_classes": unknown,
-            "validated_on": sum(sample.identity in seen["validation"] for sample in samples),
-        }
+        return evaluate(self, os.fspath(data), split, settings, new_groups, progress)

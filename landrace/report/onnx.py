@@ -33,6 +33,10 @@ _LATENCY_RUNS, _LATENCY_SECONDS = 30, 0.5
 _CALIBRATION_IMAGES = 64
 
 
+class NoOnnxFormError(LandraceError):
+    """Neither exporter gives a file that ONNX Runtime can run."""
+
+
 class _Calibrated(nn.Module):
     def __init__(self, net: Classifier, temperature: float) -> None:
         super().__init__()
@@ -66,20 +70,28 @@ def to_onnx(net: Classifier, image_size: int, temperature: float = 1.0) -> bytes
     with _quietly():
         # The tracing exporter takes a second where the newer one can take a minute, but it
         # lacks a few operators of timm's models.
-        with suppress(RuntimeError):
+        with suppress(Exception):
             axes = {INPUT: {0: "batch"}, OUTPUT: {0: "batch"}}
             torch.onnx.export(
                 model, example, file, dynamic_axes=axes, opset_version=17, dynamo=False, **names
             )
-            return bytes(file.getvalue())
+            return _runnable(bytes(file.getvalue()), image_size)
         try:
-            program = torch.onnx.export(
+            program: Any = torch.onnx.export(
                 model, example, dynamic_shapes=({0: "batch"},), verbose=False, **names
             )
-        except RuntimeError as error:
-            raise LandraceError(f"This network has no ONNX form: {last_line(error)}") from None
-    assert program
-    return bytes(program.model_proto.SerializeToString())
+            for node in program.model.graph.all_nodes():
+                # These are stack traces, with the paths of this machine.
+                node.metadata_props.clear()
+            return _runnable(bytes(program.model_proto.SerializeToString()), image_size)
+        except Exception as error:  # The exporters and ONNX Runtime share no class of error.
+            cause = last_line(error).rstrip(".")[:200]
+            raise NoOnnxFormError(f"This network has no ONNX form: {cause}.") from None
+
+
+def _runnable(model: bytes, image_size: int) -> bytes:
+    _session(model, threads=1).run(None, _as_input(np.zeros((1, *[image_size] * 2, 3), np.uint8)))
+    return model
 
 
 def _session(model: bytes, threads: int = 0) -> Any:
@@ -119,16 +131,20 @@ def latency_ms(model: bytes, image_size: int) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _latency_of(spec: Spec, classes: int, image_size: int) -> float:
+def _latency_of(spec: Spec, classes: int, image_size: int) -> float | None:
     net = build(Recipe(spec, image_size=image_size), classes)
     for module in net.modules():
         if isinstance(module, nn.BatchNorm2d):
             # Untrained blocks have zero weights, which the exporter would store only once.
             nn.init.uniform_(module.weight, 0.1, 0.2)
-    return latency_ms(to_onnx(net, image_size), image_size)
+    try:
+        return latency_ms(to_onnx(net, image_size), image_size)
+    except NoOnnxFormError:
+        return None
 
 
-def measure_latency(recipe: Recipe, classes: int) -> float:
+def measure_latency(recipe: Recipe, classes: int) -> float | None:
+    """None for a network that has no ONNX form."""
     return _latency_of(recipe.network, classes, recipe.image_size)
 
 
@@ -144,7 +160,7 @@ def measure_latency_rates(classes: int) -> list[float]:
         Recipe(PddNetSpec(width=0.25, batch_norm=True), image_size=128),
     ]
     terms = [_latency_terms(probe, classes) for probe in probes]
-    return fit_rates(terms, [measure_latency(p, classes) for p in probes], [2e-8, 3e-7, 1e-7])
+    return fit_rates(terms, [measure_latency(p, classes) or 0 for p in probes], [2e-8, 3e-7, 1e-7])
 
 
 def estimate_latency(rates: list[float], recipe: Recipe, classes: int) -> float:

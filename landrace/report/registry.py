@@ -4,7 +4,9 @@ import re
 import tempfile
 import warnings
 from importlib.metadata import version
+from math import sqrt
 from pathlib import Path
+from statistics import stdev
 from typing import Any
 
 import mlflow.pyfunc
@@ -18,6 +20,9 @@ from landrace.report.folder import write_model_folder
 
 ALIAS = "champion"
 _NEEDED = "torch timm safetensors numpy pandas pillow pillow-heif pydantic pyyaml psutil filelock"
+_NEEDED += " msgspec"
+# A version that does not say how many seeds it had is given the benefit of the doubt.
+_MOST_SEEDS = 5
 
 
 def model_name(state: RunState, training: Training) -> str:
@@ -78,14 +83,34 @@ def log_and_register(client: Any, state: RunState, training: Training, run: str)
     if not _unless_missing(client.get_registered_model, name):
         client.create_registered_model(name)
     protocol = f"{state.head['data']['fingerprint']} {state.metric}"
-    tags = {"data_and_score": protocol, "val_score": repr(training.mean_score)}
+    scores = [seed.val_score or 0.0 for seed in training.seeds]
+    tags = {
+        "data_and_score": protocol,
+        "val_score": repr(training.mean_score),
+        "seeds": str(len(scores)),
+        "val_score_sd": repr(stdev(scores) if scores[1:] else 0.0),
+    }
     own = [v for v in client.search_model_versions(f"run_id = '{run}'") if v.name == name]
     source = f"{found.info.artifact_uri}/model"
     entry = own[0] if own else client.create_model_version(name, source, run, tags)
-    client.set_model_version_tag(name, entry.version, "val_score", tags["val_score"])
+    for key, value in tags.items() if own else ():
+        client.set_model_version_tag(name, entry.version, key, value)
     holder = _unless_missing(client.get_model_version_by_alias, name, ALIAS)
+    images = sum(counts[1] for counts in state.head["data"]["classes"].values())
     if not holder or (
-        holder.tags.get("data_and_score") == protocol
-        and training.mean_score > float(holder.tags["val_score"])
+        holder.tags.get("data_and_score") == protocol and _beats(tags, holder.tags, images)
     ):
         client.set_registered_model_alias(name, ALIAS, entry.version)
+
+
+def _beats(new: dict[str, str], holder: dict[str, str], validation_images: int) -> bool:
+    """A mean over fewer seeds than the holder's must lead it by two standard errors."""
+    score, seeds = float(holder["val_score"]), int(holder.get("seeds", _MOST_SEEDS))
+    lead = float(new["val_score"]) - score
+    if int(new["seeds"]) >= seeds:
+        return lead > 0
+    # A few seeds can agree by chance, so the spread is at least that of scoring so few images.
+    variance = max(
+        float(holder.get("val_score_sd", 0)) ** 2, score * (1 - score) / validation_images
+    )
+    return lead > 2 * sqrt(variance * (1 / int(new["seeds"]) + 1 / seeds))

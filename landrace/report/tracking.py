@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from landrace.core.files import cache_folder
+from landrace.core.cache_folder import cache_folder
 from landrace.core.seeds import digest
 from landrace.core.state import RunState
 

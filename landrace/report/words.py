@@ -16,7 +16,9 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def data_lines(data: dict[str, Any], skipped: Sequence[tuple[str, str]] = ()) -> Iterator[str]:
+def data_lines(
+    data: dict[str, Any], skipped: Sequence[tuple[str, str]] = (), file_names: bool = True
+) -> Iterator[str]:
     train, validation, test = (sum(n) for n in zip(*data["classes"].values(), strict=True))
     yield (
         f"Data: {data['images']:,} images in {len(data['classes'])} classes, typically "
@@ -35,7 +37,7 @@ def data_lines(data: dict[str, Any], skipped: Sequence[tuple[str, str]] = ()) ->
         yield f"Skipped: {count(data['skipped'], 'file')}{': ' + listed if listed else ''}."
     if data["unscored"]:
         yield f"Unscored, for want of validation or test images: {some(data['unscored'], 10)}."
-    yield from data["notes"]
+    yield from data["notes"] if file_names else ()
 
 
 def with_interval(test: dict[str, Any], score: str) -> str:
@@ -116,10 +118,12 @@ def caveats(state: RunState) -> Iterator[str]:
                     f"{winner.id} and {champion.id} cannot be told apart on the test set (p = "
                     f"{p:.2f})."
                 )
-        if not champion.finished:
+    for training in [*state.champions.values(), *state.with_role("reference")]:
+        if training.test and not training.finished:
+            timed_out = training.cut_short and training.role != "reference"
+            cause = "Time ran out for" if timed_out else "The search stopped"
             yield (
-                f"Time ran out for {champion.id} after {champion.epochs} of "
-                f"{champion.recipe.epochs} epochs."
+                f"{cause} {training.id} after {training.epochs} of {training.recipe.epochs} epochs."
             )
     if alone := [c.id for c in state.champions.values() if len(c.seeds) == 1]:
         yield (

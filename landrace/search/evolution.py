@@ -15,7 +15,7 @@ from landrace.search.surrogate import Array, Surrogate
 
 @dataclass(frozen=True)
 class Tuning:
-    """Chosen on LCBench's development tasks; `benchmarks.ablation` varies them."""
+    """Chosen on LCBench's development tasks; `benchmarks.strategy.ablation` varies them."""
 
     founders: int = 10
     parents: int = 3

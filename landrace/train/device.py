@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from landrace.core.recipe import Precision
+from landrace.train.faults import DeviceError
 
 
 def best_device(gpu: bool = True) -> torch.device:
@@ -17,6 +18,14 @@ def best_device(gpu: bool = True) -> torch.device:
     if gpu and torch.backends.mps.is_available():
         return torch.device("mps")
     return torch.device("cpu")
+
+
+def required_device(gpu: bool) -> torch.device:
+    """A worker that was planned as a GPU's never falls back to the CPU."""
+    device = best_device(gpu)
+    if gpu and device.type == "cpu":
+        raise DeviceError("this worker's GPU cannot be used")
+    return device
 
 
 def compute_type(precision: Precision, device: torch.device) -> torch.dtype:
@@ -41,13 +50,6 @@ def autocast(device: torch.device, dtype: torch.dtype) -> Any:
 def exact_arithmetic() -> Any:
     """Without TF32, which would give other answers on a GPU than on a CPU."""
     return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    text = str(error).lower()
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        isinstance(error, RuntimeError) and ("out of memory" in text or "allocate memory" in text)
-    )
 
 
 def keep_freed_memory() -> None:

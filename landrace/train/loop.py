@@ -22,6 +22,7 @@ from landrace.train.optimizers import scheduled_rate
 from landrace.train.step import Step
 
 _SETTLING_IMAGES = 128
+_SCALER_STATE = ("scale", "_growth_tracker")
 
 
 class DivergedError(Exception):
@@ -82,7 +83,8 @@ class Trainer:
         scores = validation_scores(labels, logits) | {
             "temperature": fit_temperature(labels, logits)
         }
-        self.history.append({"train_loss": loss, **scores, "seconds": perf_counter() - started})
+        cost = {"seconds": perf_counter() - started, "micro_batches": self.step.micro_batches}
+        self.history.append({"train_loss": loss, **scores, **cost})
         return self.history[-1]
 
     def train_epoch(self, epoch: int) -> float:
@@ -139,6 +141,8 @@ class Trainer:
         tensors = {f"model/{name}": value for name, value in self.net.state_dict().items()}
         if len(self.history) < self.recipe.epochs:
             tensors |= {f"optimizer/{name}": v for name, v in self.step.optimizer.state().items()}
+            scaler = self.step.scaler.state_dict()
+            tensors |= {f"scaler/{k}": torch.tensor(scaler[k]) for k in _SCALER_STATE if scaler}
         return {
             name: value.detach().clone(memory_format=torch.contiguous_format)
             for name, value in tensors.items()
@@ -150,6 +154,9 @@ class Trainer:
         for name, value in tensors.items():
             if name.startswith("optimizer/"):
                 moments[name.removeprefix("optimizer/")].copy_(value)
+        if "scaler/scale" in tensors and (scaler := self.step.scaler.state_dict()):
+            kept = {name: tensors[f"scaler/{name}"].item() for name in _SCALER_STATE}
+            self.step.scaler.load_state_dict(scaler | kept)
         self.history = history
 
 

@@ -106,14 +106,15 @@ def intervals(
     for _ in range(RESAMPLES):
         times = np.bincount(rng.integers(count, size=count), minlength=count)[group]
         samples.append(headline(confusion_matrix(labels, predicted, classes, times)))
-    if (labels == predicted).all():
-        # Resampling cannot invent an error, and would claim certainty.
-        low = float(binomtest(count, count).proportion_ci().low)
-        return {name: [low, 1.0] for name in samples[0]}
-    return {
-        name: np.quantile([sample[name] for sample in samples], [0.025, 0.975]).tolist()
-        for name in samples[0]
-    }
+    found = {}
+    for name in samples[0]:
+        low, high = np.quantile([sample[name] for sample in samples], [0.025, 0.975]).tolist()
+        if high - low < 1e-9:
+            # When all groups score alike, resampling would claim certainty.
+            exact = binomtest(round(low * count), count).proportion_ci()
+            low, high = min(low, float(exact.low)), max(high, float(exact.high))
+        found[name] = [low, high]
+    return found
 
 
 def paired_p_value(correct_a: Array, correct_b: Array, groups: Array) -> float:

@@ -39,7 +39,7 @@ class Step:
             parameter.detach().copy_(first)
         self.loss_sum = torch.zeros((), device=self.device)
         self._weights = weights.to(self.device)
-        self._scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
+        self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.graphed = (
             self.device.type == "cuda"
             and self.workers == 1
@@ -87,12 +87,12 @@ class Step:
             with autocast(self.device, self.dtype):
                 logits = self.net(images)
             loss = image_losses(self.recipe, logits, part_labels, self._weights).sum() / len(labels)
-            self._scaler.scale(loss).backward()
+            self.scaler.scale(loss).backward()
             self.loss_sum += loss.detach()
         if self.workers > 1:
             self._average_gradients(len(labels))
-        self._scaler.step(self.optimizer)  # type: ignore[arg-type]
-        self._scaler.update()
+        self.scaler.step(self.optimizer)  # type: ignore[arg-type]
+        self.scaler.update()
 
     def _average_gradients(self, images: int) -> None:
         """Weigh each worker by its images, since a batch may not divide evenly among them."""

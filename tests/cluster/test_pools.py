@@ -91,7 +91,9 @@ def requested():
     return _internal_kv_get(b"autoscaler_resource_request").decode().count("GPU")
 
 
-def test_each_job_has_a_gpu_of_its_own_and_the_request_for_nodes_ends(leaves, tmp_path):
+def test_each_job_has_a_gpu_of_its_own_and_the_request_for_nodes_ends(
+    leaves, tmp_path, monkeypatch
+):
     import ray
 
     (tmp_path / "notes").mkdir()
@@ -103,6 +105,9 @@ def test_each_job_has_a_gpu_of_its_own_and_the_request_for_nodes_ends(leaves, tm
             ClusterPool(stack, Operation(address="auto", gpus=3), 9, print)
         with pytest.raises(LandraceError, match="at most"):
             ClusterPool(stack, Operation(address="auto", gpus=0, workers=500), 9, print)
+        with pytest.raises(LandraceError, match="(?s)GPU . cannot be used.*pip install"):
+            ClusterPool(stack, Operation(address="auto"), 9, print).check_gpus()
+        monkeypatch.setattr("landrace.driver.cluster.kernel_problem", lambda gpus: "")
         run(
             leaves,
             tmp_path / "run",
