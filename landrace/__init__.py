@@ -3,20 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from landrace.core.guards import set_guards
+from landrace.util.guards import set_guards
 
 if TYPE_CHECKING:
     from landrace.api import Run, load_model, open_run, run_search
-    from landrace.core.errors import InputError, LandraceError
-    from landrace.search.space import Choice, Float, Int
+    from landrace.recipes.genes import Choice, Float, Int
     from landrace.search.study import Job, Study
+    from landrace.util.errors import InputError, LandraceError
 
 __version__ = "0.1.0"
 __all__ = [
     "Choice", "Float", "InputError", "Int", "Job", "LandraceError", "Run", "Study",
     "load_model", "open_run", "run_search",
 ]  # fmt: skip
-_HOMES = ("core.errors", "search.space", "search.study", "api")
+_HOMES = ("util.errors", "recipes.genes", "search.study", "api")
 
 set_guards()
 

@@ -1,28 +1,29 @@
 """What the commands call, and what Python users import. Heavy libraries load on first use."""
 
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from landrace.core.errors import InputError, LandraceError
-from landrace.core.files import write_outputs
-from landrace.core.journal import is_run
-from landrace.core.lease import Lease
-from landrace.core.presets import PRESETS
-from landrace.core.recipe import Recipe
-from landrace.core.state import RunState, read_run, run_beside
-from landrace.core.store import Store
-from landrace.driver.observer import Observer
-from landrace.report.status import status_of
+from landrace.recipes.presets import PRESETS
+from landrace.recipes.recipe import Recipe
+from landrace.reports.status import status_of
+from landrace.runs.journal import is_run
+from landrace.runs.layout import REPORT, SHARED_REPORT
+from landrace.runs.lease import Lease
+from landrace.runs.state import RunState, read_run, run_beside
+from landrace.util.errors import InputError, LandraceError
+from landrace.util.files import write_outputs
+from landrace.util.store import Store
+from landrace.workflows.observer import Observer
+from landrace.workflows.request import Request
 
 if TYPE_CHECKING:
     import pandas
 
     from landrace.data.dataset import Dataset
-    from landrace.report.model import Model
+    from landrace.deploy.model import Model
 
 Location = str | os.PathLike[str]
 COMPARED_EPOCHS = 30
@@ -56,14 +57,14 @@ class Run:
         recipe_only: bool = False,
     ) -> dict[str, Any]:
         """Write the winner's model folder, or a family's champion's, or any candidate's."""
-        from landrace.report.export import choose, export
+        from landrace.deploy.export import choose_export, export
 
-        chosen = choose(self.state, family, candidate)
+        chosen = choose_export(self.state, family, candidate)
         return export(self.state, chosen, Store(to), int8, recipe_only)
 
     def report(self, to: Location | None = None, parts: Location | None = None) -> Path:
         """Write the HTML report. `parts` is a folder for the figures and test predictions."""
-        from landrace.report.html import REPORT_MARK, Report, report_of
+        from landrace.reports.html import REPORT_MARK, Report, report_of
 
         path = Path(to or (self.state.store.folder or Path()) / "report.html").expanduser()
         path = path / "report.html" if path.is_dir() else path
@@ -74,34 +75,34 @@ class Run:
 
     def sync(self) -> str:
         """Mirror the run to MLFLOW_TRACKING_URI, or else to its own database."""
-        from landrace.report.folder import REPORT, SHARED_REPORT
-        from landrace.report.follower import Follower
-        from landrace.report.tracking import mirror_target
+        from landrace.tracking.location import mirror_target
+        from landrace.tracking.process import MirrorProcess
 
         if self.status["state"] == "running":
             raise InputError(f"{self.state.store} is running, and mirrors itself. Sync it after.")
         if self.state.store.exists(REPORT) and not self.state.store.exists(SHARED_REPORT):
-            from landrace.report.html import write_reports
+            from landrace.reports.html import write_reports
 
             write_reports(self.state)
-        if problem := Follower(self.state, mirror_target(self.state)).finish(None):
+        if problem := MirrorProcess(self.state, mirror_target(self.state)).finish(None):
             raise LandraceError(f"MLflow could not be brought up to date: {problem}")
         return str(self.status["tracking_uri"])
 
     def clean(self) -> int:
         """Remove the checkpoints of candidates that lost. Returns the bytes freed."""
-        from landrace.driver.shelf import Shelf
+        from landrace.scheduling.retention import Retention
 
         lease = Lease(self.state.store, lambda: self.state.spent_seconds)
         lease.acquire()
         try:
             self.state.refresh()
-            return Shelf(self.state, 0).trim(0)
+            return Retention(self.state, 0).trim(0)
         finally:
             lease.release()
 
 
 def open_run(run: Location) -> Run:
+    """Open a run at any stage. Nothing in it is executed."""
     return Run(read_run(os.fspath(run)))
 
 
@@ -129,14 +130,16 @@ def search_with(
     finish: bool,
     observer: Observer,
 ) -> Run:
-    began = time.monotonic()
+    """`run_search`, for a caller that shows the progress."""
+    request = Request(os.fspath(data), os.fspath(out), observer)
     from landrace.config import search_settings
 
-    checked = search_settings(os.fspath(config) if config else None, changes)
+    settings = search_settings(os.fspath(config) if config else None, changes)
     _check_exists(data)
-    from landrace.driver.search import search
+    from landrace.workflows.search import Search
+    from landrace.workflows.startup import run_workflow
 
-    return Run(search(os.fspath(data), os.fspath(out), checked, observer, began, finish))
+    return Run(run_workflow(Search(request, settings, finish), request))
 
 
 def _check_exists(data: Location) -> None:
@@ -148,21 +151,22 @@ def run_training(
     recipe: Location, data: Location, out: Location, changes: dict[str, Any], observer: Observer
 ) -> dict[str, Any]:
     """Train one recipe into the model folder `out`. Returns the content of its `model.json`."""
-    began = time.monotonic()
+    target = Store(out)
+    run = run_beside(target)
+    request = Request(os.fspath(data), str(run), observer)
     from landrace.config import load_recipe, split_operation
-    from landrace.report.target import check_target
+    from landrace.deploy.target import check_target
 
     operation, changes = split_operation(changes)
-    recipes, target = {"model": load_recipe(os.fspath(recipe), changes)}, Store(out)
+    loaded = load_recipe(os.fspath(recipe), changes)
     _check_exists(data)
-    run = run_beside(target)
     check_target(read_run(str(run)) if is_run(run) else None, target)
     if run.is_inside(target):
         observer.say(f"{run} holds photographs and file names. Leave it out if you share {target}.")
-    from landrace.driver.fixed import train_all
+    from landrace.workflows.fixed import Train
+    from landrace.workflows.startup import run_workflow
 
-    state = train_all("train", os.fspath(data), str(run), recipes, 1, operation, observer, began)
-    return Run(state).export(out)
+    return Run(run_workflow(Train(request, loaded, operation), request)).export(out)
 
 
 def run_comparison(
@@ -173,7 +177,8 @@ def run_comparison(
     changes: dict[str, Any],
     observer: Observer,
 ) -> Run:
-    began = time.monotonic()
+    """Train recipes on the same splits, and write their comparison into the run."""
+    request = Request(os.fspath(data), os.fspath(out), observer)
     from landrace.config import load_recipe, split_operation
 
     operation, changes = split_operation(changes)
@@ -186,22 +191,21 @@ def run_comparison(
         protocol = {"epochs": COMPARED_EPOCHS} if source in PRESETS else {}
         named[name] = load_recipe(source, protocol | changes)
     _check_exists(data)
-    from landrace.driver.fixed import train_all
+    from landrace.workflows.fixed import Compare
+    from landrace.workflows.startup import run_workflow
 
-    return Run(
-        train_all(
-            "compare", os.fspath(data), os.fspath(out), named, folds, operation, observer, began
-        )
-    )
+    return Run(run_workflow(Compare(request, named, operation, folds), request))
 
 
 def load_model(folder: Location) -> "Model":
-    from landrace.report.model import Model
+    """Load a folder from `export` or `train`, to predict with or to evaluate."""
+    from landrace.deploy.model import Model
 
     return Model(folder)
 
 
 def describe(recipe: Location, classes: int, changes: dict[str, Any]) -> dict[str, Any]:
+    """A recipe's layers and their cost."""
     from landrace.config import load_recipe
     from landrace.models.cost import cost_of, layers_of
 
@@ -214,6 +218,7 @@ def describe(recipe: Location, classes: int, changes: dict[str, Any]) -> dict[st
 
 
 def audit(data: Location, changes: dict[str, Any], observer: Observer) -> "Dataset":
+    """Read, group and split a dataset, as a search would."""
     from landrace.config import data_settings
     from landrace.data.dataset import load_dataset
 

@@ -16,14 +16,14 @@ from pydantic import (
     ValidationError,
 )
 
-from landrace.core.budget import BYTE_UNITS, COUNT_UNITS, MILLISECOND_UNITS, Budget, parse_quantity
-from landrace.core.errors import InputError, check_format, suggest
-from landrace.core.presets import PRESETS, baseline
-from landrace.core.recipe import RECIPE_FORMAT, DataOptions, Precision, Recipe
-from landrace.core.specs import SPECS
-from landrace.core.yamlfile import parse_yaml, read_yaml
-from landrace.search.genome import GENES, tidy_rule
-from landrace.search.study import STRATEGIES
+from landrace.recipes.families import FAMILIES
+from landrace.recipes.genome import GENES, tidy_rule
+from landrace.recipes.presets import PRESETS, baseline
+from landrace.recipes.recipe import RECIPE_FORMAT, DataOptions, Precision, Recipe
+from landrace.search.chooser import STRATEGIES
+from landrace.util.errors import InputError, check_format, suggest
+from landrace.util.units import BYTE_UNITS, COUNT_UNITS, MILLISECOND_UNITS, Budget, parse_quantity
+from landrace.util.yamlfile import flatten, parse_yaml, read_yaml
 
 SEARCH_FORMAT = 1
 Model = TypeVar("Model")
@@ -50,6 +50,8 @@ class _Section(BaseModel):
 
 
 class Tracking(_Section):
+    """The `mlflow:` section."""
+
     experiment: str | None = None
     model_name: Annotated[str, Field(pattern=r"^[^/:%@]+$")] | None = None
     tags: dict[Annotated[str, Field(pattern=r"^\w[\w .\-]*$")], str] = {}
@@ -66,16 +68,20 @@ class Operation(_Section):
     threads: Annotated[int, Field(ge=1, le=4096)] | None = None
     address: str | None = None
     checkpoint_limit: Annotated[float, _quantity(BYTE_UNITS, "20GB")] = 20e9
-    hang_seconds: float = Field(900, gt=0)
+    hang_seconds: float = Field(default=900, gt=0)
     mlflow: Tracking = Tracking()
 
 
 class DataSettings(_Section):
+    """How DATA is read and split."""
+
     split_seed: int = 0
     data: DataOptions = DataOptions()
 
 
 class SearchSettings(Operation, DataSettings):
+    """A search file. `landrace init` prints one that explains each setting."""
+
     budget: Annotated[Budget, BeforeValidator(lambda text: Budget.parse(str(text)))] | None = None
     strategy: Annotated[str, AfterValidator(_strategy)] = "evolution"
     seed: int = 0
@@ -95,6 +101,17 @@ class SearchSettings(Operation, DataSettings):
         """The settings that a resumed search must repeat."""
         return self.model_dump(mode="json", exclude={"budget", *Operation.model_fields})
 
+    def given(self) -> list[str]:
+        """The dotted names of those that the user set to something other than the default."""
+        defaults = flatten(SearchSettings().identity())
+        return [
+            key for key, value in flatten(self.identity()).items() if value != defaults.get(key)
+        ]
+
+    @property
+    def limits_size(self) -> bool:
+        return any((self.max_parameters, self.max_macs, self.max_latency, self.minimize))
+
     @property
     def needs_latency(self) -> bool:
         return self.max_latency is not None or self.minimize == "latency"
@@ -108,10 +125,11 @@ _WORD_KEYS = (
     "strategy score precision minimize family block activation optimizer loss balance".split()
 )
 _DATA_KEYS = dict.fromkeys(_names(DataOptions), "data")
-_NETWORK_KEYS = dict.fromkeys(_names(*SPECS.values()), "network")
+_NETWORK_KEYS = dict.fromkeys(_names(*(family.spec for family in FAMILIES.values())), "network")
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """The KEY=VALUE texts of `--set`."""
     changes = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -168,6 +186,7 @@ def _validated(kind: type[Model], content: Any, where: object, known: Iterable[s
 
 
 def search_settings(config: str | Path | None, changes: Changes) -> SearchSettings:
+    """A search file, if there is one, with the changes on top."""
     content = read_yaml(Path(config)) if config else {}
     check_format(config, content.pop("format", SEARCH_FORMAT), SEARCH_FORMAT)
     sections = dict.fromkeys(GENES, "genes") | _DATA_KEYS
@@ -210,8 +229,8 @@ def load_recipe(source: str | Path, changes: Changes | None = None) -> Recipe:
         content = baseline(name).to_dict()
     content = _changed(content, changes or {}, _NETWORK_KEYS | _DATA_KEYS)
     network = content.get("network")
-    if not isinstance(network, dict) or str(network.get("family")) not in SPECS:
-        raise InputError(f"{name} needs a `network:` whose family is one of {', '.join(SPECS)}.")
-    kind = SPECS[network["family"]]
+    if not isinstance(network, dict) or str(network.get("family")) not in FAMILIES:
+        raise InputError(f"{name} needs a `network:` whose family is one of {', '.join(FAMILIES)}.")
+    kind = FAMILIES[network["family"]].spec
     content["network"] = _validated(kind, network, f"{name}, network", _names(kind))
     return _validated(Recipe, content, name, _names(Recipe, DataOptions, kind))

@@ -1,14 +1,12 @@
-import json
 import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from landrace.data.synthetic import draw_dataset
+from tests.support.commands import cli, flags
+from tests.support.searches import TINY
 
 settings.register_profile(
     "quick",
@@ -22,51 +20,6 @@ settings.load_profile("quick")
 
 # Tests run side by side, and two OpenMP pools on the same cores slow each other a hundredfold.
 os.environ["OMP_NUM_THREADS"] = "1"
-
-LANDRACE = [sys.executable, "-P", "-m", "landrace"]
-ROOT = Path(__file__).parents[1]
-
-# A whole search of small networks, which takes seconds.
-TINY = {
-    "pretrained": False,
-    "epochs": 4,
-    "threads": 1,
-    "image_size": 32,
-    "batch_size": [8, 16],
-    "resnet_width": [0.125, 0.25],
-    "width": [0.125],
-    "block": "basic",
-    **{f"depth{stage}": [1, 2] for stage in range(1, 5)},
-}
-
-
-def flags(settings):
-    return [
-        word for key, value in settings.items() for word in ("--set", f"{key}={json.dumps(value)}")
-    ]
-
-
-def cli(*words, code=0, **options):
-    done = subprocess.run([*LANDRACE, *map(str, words)], capture_output=True, text=True, **options)
-    assert done.returncode == code, done.stderr
-    assert "Traceback" not in done.stderr
-    return done
-
-
-def cli_json(*words, **options):
-    return json.loads(cli(*words, "--json", **options).stdout)
-
-
-def journal(run):
-    return [json.loads(path.read_text()) for path in sorted(Path(run, "journal").glob("*.json"))]
-
-
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
-    return found
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -115,13 +68,10 @@ def exported(searched, tmp_path_factory):
     return folder
 
 
-def search_in_process(leaves, out, perform=None, observer=None, finish=False, **changes):
-    """A small search on the real Ray, whose workers run `perform`."""
-    from landrace.config import search_settings
-    from landrace.driver import worker
-    from landrace.driver.observer import Observer
-    from landrace.driver.search import search
-
-    settings = search_settings(None, TINY | {"budget": "60epochs", "workers": 1} | changes)
-    observer, perform = observer or Observer(), perform or worker.perform
-    return search(str(leaves), str(out), settings, observer, time.monotonic(), finish, perform)
+def pytest_collection_modifyitems(items):
+    """A test that needs a whole search or real data is left out of `make test-quick`."""
+    for item in items:
+        if {"searched", "trained", "unfinished", "real_data"} & set(
+            getattr(item, "fixturenames", ())
+        ):
+            item.add_marker(pytest.mark.slow)

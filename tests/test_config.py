@@ -5,12 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from landrace.config import load_recipe, parse_assignments, search_settings
-from landrace.core.errors import InputError
-from landrace.core.presets import PAPERS, PRESETS
-from landrace.core.recipe import Recipe
-from landrace.search.genome import GENES, decode, encode, narrowed
+from landrace.recipes.genome import GENES, decode, encode, narrowed
+from landrace.recipes.presets import PAPERS, PRESETS
+from landrace.recipes.recipe import Recipe
+from landrace.runs.events import JobStarted, NewTraining
+from landrace.runs.journal import Journal
+from landrace.runs.records import Role
 from landrace.search.space import Space
-from tests.conftest import ROOT, cli
+from landrace.util.errors import InputError
+from landrace.util.store import Store
+from tests.support.commands import ROOT, cli
 
 SPACE = Space(GENES)
 genomes = st.lists(st.floats(0, 1), min_size=len(GENES), max_size=len(GENES)).map(SPACE.decode)
@@ -31,7 +35,12 @@ def test_a_recipe_survives_its_file_and_its_genome(tmp_path_factory, genome):
     recipe = decode(genome, PAPERS["resnet197"])
     path = tmp_path_factory.mktemp("recipe") / "recipe.yaml"
     path.write_text(recipe.to_yaml())
-    assert load_recipe(path) == recipe == Recipe.from_dict(recipe.to_dict())
+    assert load_recipe(path) == recipe
+    journal = Journal(Store(path.parent))
+    assert (
+        journal.append(JobStarted("c", 1, NewTraining(Role.CANDIDATE, recipe, 0, 0))).new.recipe
+        == recipe
+    )
     assert encode(recipe) == genome
     assert len(path.read_text().splitlines()) < 30
 

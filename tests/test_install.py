@@ -3,7 +3,7 @@ import sys
 import zipfile
 from shutil import copy, copytree, ignore_patterns
 
-from tests.conftest import ROOT
+from tests.support.commands import ROOT
 
 
 def test_the_wheel_holds_every_file_of_the_package_and_nothing_else(tmp_path):

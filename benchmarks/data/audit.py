@@ -18,10 +18,10 @@ from PIL import Image
 
 from benchmarks.common import RESULTS, print_table, remembered
 from landrace.cli.live import Terminal
-from landrace.core.files import require_space
-from landrace.core.recipe import DataOptions
 from landrace.data.dataset import load_dataset
 from landrace.data.synthetic import CLASSES, draw_leaf
+from landrace.recipes.recipe import DataOptions
+from landrace.util.files import require_space
 
 # Each case's classes, images in a class, and image size.
 CASES = {

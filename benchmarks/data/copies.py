@@ -3,7 +3,7 @@
 import argparse
 
 from benchmarks.common import data_folder, print_table
-from tests.planted_copies import cropped_copy, link_quality, planted_recall, whole_copy
+from tests.support.planted_copies import cropped_copy, link_quality, planted_recall, whole_copy
 
 
 def main() -> None:

@@ -9,14 +9,14 @@ import numpy as np
 import psutil
 
 from benchmarks.common import in_a_new_process, print_table
-from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec
 from landrace.data.cache import Rows
-from landrace.data.listing import TRAIN, VALIDATION
-from landrace.driver import worker
-from landrace.driver.orders import Order, Pulse, SharedFile, Workshop
-from landrace.search.genome import decode, narrowed
+from landrace.data.sources.listing import TRAIN, VALIDATION
+from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.genome import decode, narrowed
+from landrace.recipes.recipe import Recipe
 from landrace.search.space import Space
+from landrace.train import worker
+from landrace.train.tasks import Heartbeat, SharedFile, TrainTask, WorkerContext
 
 SIDE, JOBS = 64, 300
 GENES = {
@@ -37,7 +37,7 @@ def _megabytes() -> float:
     return (memory.rss - memory.shared) / 1e6
 
 
-class _Watch(Pulse):
+class _Watch(Heartbeat):
     most = 0
 
     def beat(self) -> None:
@@ -52,10 +52,10 @@ def usage(images: int, recipes: list[Recipe]) -> list[tuple[float, float]]:
         parts = np.split(np.arange(images), [images * 7 // 8])
         fold = {n: Rows(r, r % 3, r) for n, r in zip((TRAIN, VALIDATION), parts, strict=True)}
         cache = {SIDE: SharedFile(file, file.name, file.stat().st_size)}
-        shop, found = Workshop(folder, list("abc"), [fold], cache, {}, False, 1), []
+        context, found = WorkerContext(folder, list("abc"), [fold], cache, {}, False, 1), []
         for number, recipe in enumerate(recipes):
             watch = _Watch()
-            worker.perform(Order("train", f"c{number}", recipe, 1), shop, watch)
+            worker.perform(TrainTask(training=f"c{number}", recipe=recipe, stop=1), context, watch)
             found.append((watch.most, _megabytes()))
         return found
 

@@ -12,23 +12,24 @@ import psutil
 from benchmarks.common import RESULTS, print_table
 from landrace.config import search_settings
 from landrace.data.synthetic import draw_dataset
-from landrace.driver.observer import Observer
-from landrace.driver.orders import Outcome
-from landrace.driver.search import search
+from landrace.runs.events import JobFinished, JobStarted
+from landrace.runs.records import Epoch
+from landrace.train.tasks import TaskResult
+from landrace.workflows.observer import Observer
+from landrace.workflows.request import Request
+from landrace.workflows.search import Search
+from landrace.workflows.startup import run_workflow
 
 
-def sleep(seconds, order, shop, pulse):
+def sleep(seconds, task, context, heartbeat):
     """Stand in for a worker: wait, then report scores that depend on the recipe."""
-    rng, recipe = Random(order.id), order.recipe
+    rng, recipe = Random(task.training), task.recipe
     began = time.monotonic()
-    time.sleep(seconds * Random(f"{order.id} {order.stop}").uniform(0.9, 1.1))
+    time.sleep(seconds * Random(f"{task.training} {task.stop}").uniform(0.9, 1.1))
     final = 0.9 - abs(np.log10(recipe.learning_rate) + 3) / 10 - abs(recipe.augmentation - 0.4) / 5
-    scores = [final + rng.gauss(0, 0.01) - 0.2 / epoch for epoch in range(1, order.stop + 1)]
-    history = [
-        {"val_macro_f1": s, "val_accuracy": s, "val_loss": 1 - s, "train_loss": 1 - s, "seconds": 1}
-        for s in map(float, scores)
-    ]
-    return Outcome(history, time.monotonic() - began)
+    scores = [final + rng.gauss(0, 0.01) - 0.2 / epoch for epoch in range(1, task.stop + 1)]
+    history = [Epoch(1 - s, s, s, 1 - s, 1.0, 1.0) for s in map(float, scores)]
+    return TaskResult(history, time.monotonic() - began)
 
 
 class EnoughError(BaseException):
@@ -42,8 +43,8 @@ class Meter(Observer):
         self.jobs, self.marks, self.busy = jobs, [], 0.0
 
     def recorded(self, event):
-        if event["kind"] == "job" and not self.marks or event["kind"] == "result":
-            self.busy += event.get("seconds", 0)
+        if isinstance(event, JobStarted) and not self.marks or isinstance(event, JobFinished):
+            self.busy += getattr(event, "seconds", 0)
             memory = psutil.Process().memory_info().rss
             self.marks.append((time.monotonic(), time.process_time(), memory, self.busy))
         if len(self.marks) > self.jobs:
@@ -64,14 +65,8 @@ def main(workers: int, seconds: float, jobs: int) -> None:
     }
     settings, trainer = search_settings(None, changes), partial(sleep, seconds)
     try:
-        search(
-            str(folder / "leaves"),
-            str(folder / "run"),
-            settings,
-            meter,
-            time.monotonic(),
-            perform=trainer,
-        )
+        request = Request(str(folder / "leaves"), str(folder / "run"), meter, perform=trainer)
+        run_workflow(Search(request, settings, False), request)
     except EnoughError:
         rows, tenth = [], jobs // 10
         for first, last in (

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.gpu.part import Record, part_parser, run_part
 
-FILES = ["tests/test_training.py"]
+FILES = ["tests/train/test_training.py"]
 
 
 class Outcomes:

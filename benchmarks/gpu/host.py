@@ -12,8 +12,8 @@ import torch
 from benchmarks.gpu.bare_host import PACKAGES
 from benchmarks.gpu.part import Record, part_parser, run_part
 from landrace import __version__
-from landrace.core.machine import cores
 from landrace.train.device import best_device, compute_type
+from landrace.util.machine import cores
 
 
 def part_device(toy: bool) -> torch.device:

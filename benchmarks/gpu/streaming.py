@@ -15,10 +15,10 @@ import torch
 from benchmarks.gpu.host import part_device
 from benchmarks.gpu.part import Record, part_parser, run_part
 from benchmarks.training.cases import scratch_recipe
-from landrace.core.recipe import Recipe
 from landrace.data.cache import Split
+from landrace.recipes.recipe import Recipe
 from landrace.train.device import release_memory, synchronize
-from landrace.train.feed import Feed
+from landrace.train.loader import BatchLoader
 from landrace.train.loop import Trainer
 
 CASES = ("resnet18@128", "resnet18@224")
@@ -41,26 +41,26 @@ def noise(file: Path, side: int, size_bytes: float) -> Split:
     return Split(file, np.arange(count), np.arange(count) % 3)
 
 
-def images_per_second(recipe: Recipe, split: Split, feed: Feed) -> float:
-    """Of a warm trainer, over an epoch of `feed` or its first few seconds."""
+def images_per_second(recipe: Recipe, split: Split, loader: BatchLoader) -> float:
+    """Of a warm trainer, over an epoch of `loader` or its first few seconds."""
     first = slice(_WARM_UP_STEPS * recipe.batch_size)
     few = replace(split, rows=split.rows[first], labels=split.labels[first])
-    warm_up = Feed(few, feed.device, False)
+    warm_up = BatchLoader(few, loader.device, False)
     trainer, marks = Trainer(recipe, 3, warm_up, warm_up, None), []
     trainer.train_epoch(0)
 
     def after_step() -> None:
         if not marks:
             # The clock starts after the first step, so the epoch's shuffling is left out.
-            synchronize(feed.device)
+            synchronize(loader.device)
         marks.append(perf_counter())
         if marks[-1] - marks[0] > TIMED_SECONDS:
             raise _TimeUpError
 
-    trainer.train, trainer.beat = feed, after_step
+    trainer.train, trainer.beat = loader, after_step
     with suppress(_TimeUpError):
         trainer.train_epoch(1)
-    synchronize(feed.device)
+    synchronize(loader.device)
     return (len(marks) - 1) * recipe.batch_size / (perf_counter() - marks[0])
 
 
@@ -76,10 +76,10 @@ def measure(record: Record, toy: bool) -> None:
         recipe = replace(scratch_recipe(case, 2, toy), epochs=2)
         with tempfile.TemporaryDirectory() as folder:
             split = noise(Path(folder, "images.npy"), recipe.image_size, size_bytes)
-            resident = images_per_second(recipe, split, Feed(split, device, resident=True))
+            resident = images_per_second(recipe, split, BatchLoader(split, device, resident=True))
             release_memory()
             ballast = _ballast(device)
-            streamed = images_per_second(recipe, split, Feed(split, device))
+            streamed = images_per_second(recipe, split, BatchLoader(split, device))
             del ballast
             release_memory()
         figures = {

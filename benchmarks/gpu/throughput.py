@@ -13,10 +13,10 @@ from benchmarks.gpu.images import SPLITS
 from benchmarks.gpu.part import Record, part_parser, run_part
 from benchmarks.training.cases import CASES, scratch_recipe
 from benchmarks.training.timing import Loops, epoch_flops, matmul_rate
-from landrace.core.recipe import Recipe
 from landrace.data.cache import Split, in_parallel
 from landrace.data.images import to_square
-from landrace.train.feed import Feed
+from landrace.recipes.recipe import Recipe
+from landrace.train.loader import BatchLoader
 from landrace.train.loop import Trainer
 
 EPOCHS = 5
@@ -65,8 +65,8 @@ def _compare(record: Record, toy: bool, case: str, data: Path, scratch: Path) ->
         ]
 
     def ours(recipe: Recipe) -> Trainer:
-        feeds = (Feed(split, device) for split in splits(recipe.image_size))
-        return Trainer(recipe, classes, *feeds, None)
+        loaders = (BatchLoader(split, device) for split in splits(recipe.image_size))
+        return Trainer(recipe, classes, *loaders, None)
 
     # A search fills its cache once for all candidates, so that is not timed.
     splits(recipe.image_size)

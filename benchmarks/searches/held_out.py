@@ -14,15 +14,16 @@ import numpy as np
 import torch
 
 from benchmarks.common import in_a_new_process, print_table, remembered
-from benchmarks.feeds import beans, trainer_on
+from benchmarks.loaders import beans, trainer_on
 from benchmarks.searches.no_search import fine_tune, predict
-from landrace.core.machine import cores
-from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec
 from landrace.data.dataset import Dataset
+from landrace.metrics.calibration import fit_temperature
+from landrace.metrics.scores import validation_scores
+from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.recipe import Recipe
 from landrace.train.device import keep_freed_memory
 from landrace.train.loop import logits_of
-from landrace.train.metrics import fit_temperature, validation_scores
+from landrace.util.machine import cores
 
 HELD_OUT_GROUPS = 300
 NO_SEARCH_EPOCHS = 17

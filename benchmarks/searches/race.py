@@ -10,8 +10,8 @@ from benchmarks.common import RESULTS, data_folder, in_a_new_process, print_tabl
 from benchmarks.searches.command import landrace_search
 from benchmarks.searches.no_search import no_search
 from benchmarks.searches.stock_search import stock_search
-from landrace.core.recipe import DataOptions
 from landrace.data.dataset import load_dataset
+from landrace.recipes.recipe import DataOptions
 
 DATA = {"beans": "beans", "plantvillage": "plantvillage-leaves.csv"}
 ARMS = ["landrace", "stock-pretrained", "no-search", "stock-scratch"]

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from benchmarks.training.stock import StockLoop
 from landrace.config import Operation
-from landrace.core.machine import cores
-from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec
-from landrace.driver.pool import LocalPool
+from landrace.execution.pool import LocalPool
 from landrace.models.weights import find_weights
+from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.recipe import Recipe
 from landrace.train.device import best_device
+from landrace.util.machine import cores
 
 # As in the Ray Tune tutorial of PyTorch's documentation.
 ASHA = {"max_t": 10, "grace_period": 1, "reduction_factor": 2}
@@ -64,7 +64,7 @@ def stock_search(data: Path, seconds: float, seed: int, pretrained: bool) -> dic
         loaders = cores() // 2 if device.type == "cuda" else 0
         loop = StockLoop(recipe, data, weights.get(recipe.network), device, loaders)
         for _ in range(recipe.epochs):
-            tune.report(loop.run_epoch())
+            tune.report(vars(loop.run_epoch()))
 
     with ExitStack() as stack:
         # landrace's own start of Ray, which stays on loopback, and its share of the cores.

@@ -10,9 +10,9 @@ from sklearn.gaussian_process.kernels import WhiteKernel
 from benchmarks.common import print_table, remembered
 from benchmarks.strategy import scenarios
 from benchmarks.strategy.tasks import DEVELOPMENT
-from landrace.core.seeds import derive_seed
 from landrace.search.evolution import Evolution
 from landrace.search.strategy import Strategy
+from landrace.util.seeds import derive_seed
 
 SEEDS = 5
 
@@ -46,7 +46,7 @@ CHANGES = {
     "noisy": {"no noise term": _surrogate_with(noise=WhiteKernel(1e-4, (1e-4, 1.1e-4)))},
     "in_parallel": {"jobs in flight ignored": _surrogate_with(_in_flight=list)},
     "costly": {"prices ignored": {"told": False}},
-    "known_founders": {"full mutation from the start": _tuned(known_reach=1)},
+    "known_founders": {"full mutation from the start": _tuned(initial_reach=1)},
 }
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.common import remembered
 from benchmarks.strategy.replay import lcbench_runs
 from benchmarks.strategy.tasks import DEVELOPMENT, LcBench, reporting_tasks
-from landrace.core.seeds import derive_seed
 from landrace.search.study import Study
+from landrace.util.seeds import derive_seed
 
 WORKERS, SEEDS = 8, 3
 # Moments at which the regret is read, as shares of the time that one worker takes in all.

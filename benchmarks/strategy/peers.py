@@ -13,7 +13,8 @@ from random import Random
 import numpy as np
 
 from benchmarks.strategy.quick_trees import quick_trees
-from landrace.search.space import Choice, Int, Space
+from landrace.recipes.genes import Choice, Int
+from landrace.search.space import Space
 from landrace.search.study import Study
 
 # landrace's own first rung. At their default of one epoch, Optuna and Syne Tune do much worse.

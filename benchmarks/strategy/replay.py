@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from benchmarks.common import RESULTS, print_table, remembered
 from benchmarks.strategy.peers import OPTIMIZERS
 from benchmarks.strategy.tasks import LcBench, NasBenchMacro, SpentError, reporting_tasks
-from landrace.core.seeds import derive_seed
+from landrace.util.seeds import derive_seed
 
 SEEDS, SLOW_SEEDS, NAS_SEEDS = 10, 3, 50
 SLOW = {"syne-tune"}

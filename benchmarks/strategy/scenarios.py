@@ -13,7 +13,8 @@ from benchmarks.strategy.parallel import simulate
 from benchmarks.strategy.peers import run_study
 from benchmarks.strategy.replay import padded, play
 from benchmarks.strategy.tasks import LcBench
-from landrace.search.space import Choice, Float, Space
+from landrace.recipes.genes import Choice, Float
+from landrace.search.space import Space
 from landrace.search.study import Study
 
 TRAININGS = 5

@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 
 from benchmarks.common import data_folder
-from landrace.search.space import Choice, Float, Int
+from landrace.recipes.genes import Choice, Float, Int
 
 DEVELOPMENT = (
     "3945 7593 126025 146212 167104 167152 167168 167200 168330 168908 189862 189906".split()

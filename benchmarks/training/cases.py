@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from landrace.core.presets import PAPERS
-from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec
+from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.presets import PAPERS
+from landrace.recipes.recipe import Recipe
 
 NETWORKS = {
     "resnet18": Recipe(ResNetSpec(), learning_rate=2e-3),

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 from safetensors.torch import load_file
@@ -9,10 +10,10 @@ from torch import nn
 from torchvision import datasets, models
 from torchvision.transforms import InterpolationMode, v2
 
-from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec
-from landrace.data import augment
 from landrace.models.build import IMAGENET_MEAN, IMAGENET_STD, build
+from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.recipe import Recipe
+from landrace.train import augment
 from landrace.train.optimizers import scheduled_rate
 
 
@@ -102,7 +103,7 @@ class StockLoop:
             self.done += 1
             yield
 
-    def run_epoch(self) -> dict:
+    def run_epoch(self) -> SimpleNamespace:
         for _ in self.steps():
             pass
         self.net.eval()
@@ -110,4 +111,4 @@ class StockLoop:
             right = [
                 self._logits(images).argmax(1).cpu() == labels for images, labels in self.validation
             ]
-        return {"val_accuracy": torch.cat(right).float().mean().item()}
+        return SimpleNamespace(val_accuracy=torch.cat(right).float().mean().item())

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks.common import data_folder, in_a_new_process, print_table, remembered
-from benchmarks.feeds import beans, trainer_on
+from benchmarks.loaders import beans, trainer_on
 from benchmarks.training.cases import CASES, recipe_of
 from benchmarks.training.timing import Loops, epoch_flops, matmul_rate
-from landrace.core.recipe import Recipe
+from landrace.recipes.recipe import Recipe
 from landrace.train.device import best_device, compute_type
 
 DEVICE = best_device()

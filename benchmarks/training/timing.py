@@ -10,13 +10,13 @@ import numpy as np
 import torch
 
 from benchmarks.training.stock import StockLoop
-from landrace.core.machine import cores
-from landrace.core.recipe import Recipe
-from landrace.core.specs import ResNetSpec
 from landrace.models.cost import cost_of
 from landrace.models.weights import find_weights
+from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.recipe import Recipe
 from landrace.train.device import compute_type, keep_freed_memory, release_memory, synchronize
 from landrace.train.loop import Trainer
+from landrace.util.machine import cores
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def timed(make: Callable[[], Trainer | StockLoop], epochs: int) -> dict:
     marks = [perf_counter()]
     loop = make()
     for _ in range(epochs):
-        accuracy = float(loop.run_epoch()["val_accuracy"])
+        accuracy = float(loop.run_epoch().val_accuracy)
         marks.append(perf_counter())
     best_epoch = float(np.diff(marks).min())
     return {"seconds": marks[-1] - marks[0], "epoch": best_epoch, "accuracy": accuracy}

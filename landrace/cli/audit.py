@@ -1,6 +1,7 @@
 """The command that shows what landrace sees in a dataset."""
 
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -24,19 +25,19 @@ def audit(
     """Show a dataset's classes, copies, unreadable files and split, before any training."""
     from landrace import api
     from landrace.cli.live import Terminal
-    from landrace.core.cache_folder import cache_folder
-    from landrace.core.files import write_outputs
-    from landrace.core.store import Store
-    from landrace.data.contact import SHEET_MARK, contact_sheet
-    from landrace.data.sources import check_outside_data
-    from landrace.report.words import data_lines
+    from landrace.data.contact_sheet import SHEET_MARK, contact_sheet
+    from landrace.data.sources.detect import check_outside_data
+    from landrace.reports.words import data_lines
+    from landrace.util.cache_folder import cache_folder
+    from landrace.util.files import write_outputs
+    from landrace.util.store import Store
 
     if sheet:
         check_outside_data(Store(sheet), data)
     with Terminal() as terminal:
         dataset = api.audit(data, changes_from(assignments), terminal)
     summary, counts = dataset.summary(), Counter(sample.label for sample in dataset.samples)
-    path = sheet or cache_folder("surveys") / f"sheet-{summary['fingerprint'][:8]}.jpg"
+    path = sheet or cache_folder("surveys") / f"sheet-{summary.fingerprint[:8]}.jpg"
     if picture := contact_sheet(dataset):
         write_outputs({path: picture}, SHEET_MARK)
     if as_json:
@@ -44,9 +45,9 @@ def audit(
             "classes": dict(sorted(counts.items())),
             "contact_sheet": str(path) if picture else None,
         }
-        print_json(found | dataset.manifest() | {"summary": summary})
+        print_json(found | asdict(dataset.manifest()) | {"summary": asdict(summary)})
         return
-    rows = ([name, counts[name], *summary["classes"].get(name, [0] * 3)] for name in sorted(counts))
+    rows = ([name, counts[name], *summary.classes.get(name, [0] * 3)] for name in sorted(counts))
     console().print(table(["class", "images", "train", "validation", "test"], rows))
     say("")
     for line in data_lines(summary):

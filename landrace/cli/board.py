@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from rich.table import Table
 
 from landrace.cli.output import console, say, table
-from landrace.core.budget import compact, duration
-from landrace.core.state import SCORES, RunState, Training
-from landrace.report.status import front, result_of, training_state
-from landrace.report.words import caveats, count, verdict, with_interval
+from landrace.reports.status import result_of
+from landrace.reports.words import caveats, verdict
+from landrace.runs.records import SCORES
+from landrace.runs.state import RunState
+from landrace.runs.training import Training
+from landrace.util.text import count
+from landrace.util.units import compact, duration
 
 
 def budget_line(state: RunState, spent_seconds: float) -> str:
@@ -37,7 +40,7 @@ def leaderboard(
             compact(t.parameters),
             f"{epochs}/{t.recipe.epochs}",
             None if t.val_score is None else f"{t.val_score:.3f}",
-            busy if t.id in (live or {}) else training_state(state, t, live is None),
+            busy if t.id in (live or {}) else state.state_of(t, live is None),
         ]
 
     header = ["id", "family", "network", "px", "params", "epochs", "score", "state"]
@@ -46,11 +49,11 @@ def leaderboard(
 
 def print_outcome(state: RunState) -> None:
     rows = []
-    for training in [*state.champions.values(), *state.with_role("reference")]:
+    for training in [*state.champions.values(), *state.references]:
         if training.test:
             result = result_of(training)
             spread = "" if result["val_score_sd"] is None else f" ± {result['val_score_sd']:.3f}"
-            role = "winner" if training is state.winner else training.role
+            role = "winner" if training is state.winner else str(training.role)
             rows.append(
                 [
                     "champion" if role == "candidate" else role,
@@ -58,8 +61,8 @@ def print_outcome(state: RunState) -> None:
                     training.family,
                     f"{training.mean_score:.3f}{spread}",
                     result["seeds"],
-                    with_interval(training.test, "accuracy"),
-                    f"{training.test['macro_f1']:.3f}",
+                    training.test.with_interval("accuracy"),
+                    f"{training.test.macro_f1:.3f}",
                 ]
             )
     if rows:
@@ -73,17 +76,17 @@ def print_outcome(state: RunState) -> None:
 
 def print_status(state: RunState, status: Mapping[str, object], most: int) -> None:
     spent = budget_line(state, float(str(status["spent_seconds"])))
-    candidates = state.with_role("candidate")
+    candidates = state.candidates
     say(f"{state.store}: {status['state']}, {spent}. {status['reason'] or ''}".strip())
     say(f"{count(len(candidates), 'candidate')}, scored by validation {SCORES[state.metric]}.\n")
     ranked = state.ranked()
     shown = (ranked + [c for c in candidates if c.val_score is None])[:most]
     live: dict[str, int] | None = None if status["state"] == "running" else {}
-    console().print(leaderboard(state, shown + state.with_role("reference"), live))
+    console().print(leaderboard(state, shown + state.references, live))
     for failed in [c for c in state.trainings.values() if c.failure][:5]:
         say(f"{failed.id} failed: {failed.failure}")
-    if best := front(state):
-        measure = state.settings["minimize"]
+    if best := state.front():
+        measure = state.second_objective or ""
         say(f"\nThe Pareto front of score against {measure}. Export any with --candidate ID.")
         size = (lambda ms: f"{ms:.1f} ms") if measure == "latency" else compact
         rows = [

@@ -16,7 +16,7 @@ def submit(
     name: Annotated[str | None, Option(help="The job's name. Give it before CLUSTER_FILE.")] = None,
 ) -> None:
     """Start a search, training or comparison on a cluster, and return at once."""
-    from landrace.driver.submit import submit_job
+    from landrace.execution.submit import submit_job
 
     job, run = submit_job(cluster, words[words[0] == "--" :], name)
     say(f"Submitted {job}. It runs on without this machine.\n")

@@ -1,7 +1,7 @@
 """Show a run as it goes: a live leaderboard on a terminal, plain lines anywhere else."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -10,13 +10,14 @@ from rich.table import Table
 
 from landrace.cli.board import budget_line, leaderboard
 from landrace.cli.output import console, printable
-from landrace.core.budget import duration
-from landrace.core.state import SCORES
-from landrace.driver.observer import Observer
-from landrace.report.words import count
+from landrace.runs.events import EpochsDone, Event, FinalistsChosen, JobFinished
+from landrace.runs.records import SCORES
+from landrace.util.text import count
+from landrace.util.units import duration
+from landrace.workflows.observer import Observer
 
 if TYPE_CHECKING:
-    from landrace.driver.session import Session
+    from landrace.scheduling.jobs import Jobs
 
 _LEADERS, _BUSY, _PLAIN_PROGRESS_SECONDS = 8, 8, 15
 
@@ -28,9 +29,11 @@ def _bar(label: str, done: float, total: float, words: str) -> Table:
 
 
 class Terminal(Observer):
+    """Writes to standard error, for as long as its `with` block lasts."""
+
     def __init__(self) -> None:
         self._console = console(stderr=True)
-        self._session: Session | None = None
+        self._jobs: Jobs | None = None
         self._task: tuple[str, int, int] | None = None
         self._task_began = self._last_line = time.monotonic()
         self._live = Live(
@@ -48,7 +51,7 @@ class Terminal(Observer):
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
         self._live.stop()
-        if kind is KeyboardInterrupt and self._session:
+        if kind is KeyboardInterrupt and self._jobs:
             self.say("Interrupted. The same command carries on from here.")
 
     def say(self, text: str) -> None:
@@ -67,41 +70,36 @@ class Terminal(Observer):
             self._last_line = now
             self.say(f"{task}: {self._task_words(done, total)}")
 
-    def watch(self, session: "Session") -> None:
-        self._session = session
+    def watch(self, jobs: "Jobs") -> None:
+        self._jobs = jobs
 
-    def recorded(self, event: dict[str, Any]) -> None:
-        if not self._session:
+    def recorded(self, event: Event) -> None:
+        if not self._jobs:
             return
-        state, line = self._session.state, None
-        if event["kind"] == "finalists":
-            repeats = sum(len(names) * event["seeds"][f] for f, names in event["finalists"].items())
-            seeds = f"{count(repeats, 'repeat')} with new seeds, and then " if repeats else ""
-            line = f"Finals: {seeds}the test set."
-        elif event["kind"] == "result" and event["failure"]:
-            line = f"{event['id']} failed: {event['failure']}"
-        elif (
-            event["kind"] in ("result", "epochs")
-            and event["epochs"]
-            and not self._console.is_terminal
-        ):
-            t = state.trainings[event["id"]]
-            names = " ".join(dict.fromkeys([t.id, t.family, t.recipe.network.label]))
-            line = (
-                f"{names} at {t.recipe.image_size} px, epoch {t.epochs}/{t.recipe.epochs}: "
-                f"validation {SCORES[state.metric]} {t.val_score:.3f} "
-                f"[{budget_line(state, event['spent'])}]"
-            )
-        if line:
-            self.say(line)
+        state = self._jobs.state
+        match event:
+            case FinalistsChosen():
+                repeats = sum(len(names) * event.seeds[f] for f, names in event.finalists.items())
+                seeds = f"{count(repeats, 'repeat')} with new seeds, and then " if repeats else ""
+                self.say(f"Finals: {seeds}the test set.")
+            case JobFinished() if event.failure:
+                self.say(f"{event.id} failed: {event.failure}")
+            case JobFinished() | EpochsDone() if event.epochs and not self._console.is_terminal:
+                t = state.trainings[event.id]
+                names = " ".join(dict.fromkeys([t.id, t.family, t.recipe.network.label]))
+                self.say(
+                    f"{names} at {t.recipe.image_size} px, epoch {t.epochs}/{t.recipe.epochs}: "
+                    f"validation {SCORES[state.metric]} {t.val_score:.3f} "
+                    f"[{budget_line(state, event.spent)}]"
+                )
 
     def _render(self) -> RenderableType:
         if task := self._task:
             return _bar(*task, self._task_words(*task[1:]))
-        if not (session := self._session):
+        if not (jobs := self._jobs):
             return ""
-        state, live = session.state, dict(session.live_epochs)
-        budget, spent = state.budget, session.spent_seconds
+        state, live = jobs.state, dict(jobs.out)
+        budget, spent = state.budget, jobs.recorder.clock.spent_seconds()
         words = budget_line(state, spent)
         if budget:
             used, total = spent if budget.timed else state.spent_epochs, budget.amount
@@ -109,8 +107,8 @@ class Terminal(Observer):
             trainings = list(state.trainings.values())
             used = sum(live.get(t.id, t.epochs) for t in trainings)
             total = sum(t.recipe.epochs for t in trainings) or 1
-        tried = count(len(state.with_role("candidate")), "candidate")
-        label = "Finishing" if state.ending else "Finals" if state.closing else tried
+        tried = count(len(state.candidates), "candidate")
+        label = "Finishing" if state.ending else "Finals" if state.evolution_closed else tried
         leaders = state.ranked()[:_LEADERS]
         busy = [state.trainings[name] for name in live if state.trainings[name] not in leaders]
         return Group(

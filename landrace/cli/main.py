@@ -9,9 +9,9 @@ import typer
 import landrace
 from landrace.cli import audit, cluster, models, runs
 from landrace.cli.output import say
-from landrace.core.errors import InputError, LandraceError
-from landrace.core.guards import without_secrets
-from landrace.core.machine import collect_garbage_rarely
+from landrace.util.errors import InputError, LandraceError
+from landrace.util.guards import without_secrets
+from landrace.util.machine import collect_garbage_rarely
 
 app = typer.Typer(
     add_completion=False,

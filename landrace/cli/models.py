@@ -8,18 +8,21 @@ from typer import Argument, Option
 from landrace.cli import options
 from landrace.cli.options import changes_from
 from landrace.cli.output import command, console, print_json, say, table
-from landrace.core.budget import compact
-from landrace.core.errors import InputError, some
-from landrace.report.templating import score_text, to_csv
+from landrace.runs.records import interval_text
+from landrace.util.errors import InputError, some
+from landrace.util.text import count, score_text, to_csv
+from landrace.util.units import compact
+
+
+def _accuracy(scores: dict[str, Any]) -> str:
+    return interval_text(scores["accuracy"], scores["intervals"]["accuracy"])
 
 
 def _print_model(info: dict[str, Any], folder: str) -> None:
-    from landrace.report.words import with_interval
-
     say(f"Wrote {info['candidate']} to {folder}.")
     say(f"Validation macro F1: {info['validation']['macro_f1']:.3f}")
     if info["test"]:
-        say(f"Test accuracy, with its 95% interval: {with_interval(info['test'], 'accuracy')}")
+        say(f"Test accuracy, with its 95% interval: {_accuracy(info['test'])}")
     for name, facts in info["onnx"].items():
         line = f"{name}: {facts['bytes'] / 1e6:.1f} MB, {facts['latency_ms']:.1f} ms on one thread"
         if "checked_images" in facts:
@@ -166,7 +169,6 @@ def evaluate(
     from landrace import api
     from landrace.cli.live import Terminal
     from landrace.config import data_settings
-    from landrace.report.words import count, with_interval
 
     data_settings(changes := changes_from(assignments))
     with Terminal() as terminal:
@@ -185,7 +187,7 @@ def evaluate(
         ["macro mean", found["images"], *(score_text(found[f"macro_{m}"]) for m in measures)]
     )
     console().print(table(["class", "images", *measures], rows))
-    say(f"\nAccuracy, with its 95% interval: {with_interval(found, 'accuracy')}")
+    say(f"\nAccuracy, with its 95% interval: {_accuracy(found)}")
     reasons = {
         "trained_on": "that the model was trained on, or in a group with one",
         "unknown_class": f"of classes that the model lacks ({some(found['unknown_classes'])})",

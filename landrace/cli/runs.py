@@ -107,7 +107,7 @@ def ui(
 ) -> None:
     """Serve the MLflow UI for a run, on this machine only."""
     from landrace import api
-    from landrace.report.ui import serve
+    from landrace.tracking.ui import serve
 
     def announce(link: str) -> None:
         print(link, flush=True)
@@ -152,13 +152,13 @@ def compare(
     changes = changes_from(assignments, seed=seed, workers=workers, gpus=gpus, address=address)
     with Terminal() as terminal:
         run = api.run_comparison(data, recipes, out, folds, changes, terminal)
-    from landrace.report.comparison import Comparison
+    from landrace.reports.comparison import BRIEF_COLUMNS, Comparison
 
     comparison = Comparison(run.state)
     if as_json:
         print_json({"models": comparison.rows(), "notes": comparison.notes()})
         return
-    header, *rows = ([row[i] for i in (0, 4, 6, 7, 8, 12, 14)] for row in comparison.table())
+    header, *rows = comparison.table(BRIEF_COLUMNS)
     console().print(table(header, rows))
     for note in comparison.notes()[1:]:
         say(note)
@@ -178,8 +178,8 @@ def clean(
 ) -> None:
     """Free the cache or, given runs, the checkpoints of their candidates that lost."""
     from landrace import api
-    from landrace.core.cache_folder import cache_folder, clear_cache
-    from landrace.core.files import in_units
+    from landrace.util.cache_folder import cache_folder, clear_cache
+    from landrace.util.files import in_units
 
     for run in [api.open_run(location) for location in runs or []]:
         say(f"Freed {in_units(run.clean())} in {run.state.store}.")

@@ -1,1 +1,1 @@
-"""Read datasets, find their copies, split them, cache them and augment them."""
+"""Read datasets, find their copies, split them and cache them."""

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from landrace.core.cache_folder import cache_folder
-from landrace.core.errors import InputError
-from landrace.core.files import require_space, whole
-from landrace.core.machine import Progress, cores, no_progress
-from landrace.core.seeds import digest
 from landrace.data.images import UnreadableImageError, open_image, to_square
+from landrace.util.cache_folder import cache_folder
+from landrace.util.errors import InputError
+from landrace.util.files import atomic_write, require_space
+from landrace.util.machine import Progress, cores, no_progress
+from landrace.util.seeds import digest
 
 CACHE_FORMAT = 1
 _HEADER_BYTES = 128
@@ -96,7 +96,9 @@ def build_cache(
     with ExitStack() as stack:
         outputs = []
         for side in missing:
-            outputs.append(stack.enter_context(stack.enter_context(whole(paths[side])).open("wb")))
+            outputs.append(
+                stack.enter_context(stack.enter_context(atomic_write(paths[side])).open("wb"))
+            )
             header = {"descr": "|u1", "fortran_order": False, "shape": (len(files), side, side, 3)}
             np.lib.format.write_array_header_1_0(outputs[-1], header)
         for done, squares in enumerate(in_parallel(decode, range(len(files))), 1):

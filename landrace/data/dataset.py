@@ -1,23 +1,24 @@
 """From DATA to a dataset: readable, labelled, grouped and split without leaks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import median_low
-from typing import Any
 
 import numpy as np
 
-from landrace.core.errors import InputError, some
-from landrace.core.machine import Progress, no_progress
-from landrace.core.recipe import DataOptions
-from landrace.core.seeds import digest
 from landrace.data.cache import Rows, build_cache
-from landrace.data.listing import SPLITS, TEST, TRAIN, VALIDATION, Entry
-from landrace.data.sources import list_images
+from landrace.data.duplicates.survey import survey
+from landrace.data.sources.detect import list_images
+from landrace.data.sources.listing import SPLITS, TEST, TRAIN, VALIDATION, Entry
 from landrace.data.split import components, deal_folds, hold_out
-from landrace.data.survey import survey
+from landrace.recipes.recipe import DataOptions
+from landrace.runs.manifest import ImageRecord, Manifest, SkippedFile
+from landrace.runs.records import DataSummary, SplitCounts
+from landrace.util.errors import InputError, some
+from landrace.util.machine import Progress, no_progress
+from landrace.util.seeds import digest
 
 CONFLICT = "a copy of it has another label"
 UNTRAINED = "its class has no training image"
@@ -92,45 +93,51 @@ class Dataset:
             by_picture[sample.picture].append(sample)
         return sorted((same for same in by_picture.values() if same[1:]), key=len, reverse=True)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> DataSummary:
         counts = Counter((sample.label, sample.split) for sample in self.samples)
         copies = self.copies()
-        return {
-            "fingerprint": self.fingerprint,
-            "pictures": digest(*sorted({sample.identity for sample in self.samples})),
-            "images": len(self.samples),
-            "classes": {name: [counts[name, split] for split in SPLITS] for name in self.classes},
-            "source_side": self.source_side,
-            "groups": len({sample.group for sample in self.samples}),
-            "copy_sets": len(copies),
-            "copies": sum(map(len, copies)),
-            "left_out": Counter(sample.left_out for sample in self.samples if sample.left_out),
-            "skipped": len(self.skipped),
-            "unscored": self.unscored,
-            "notes": self.notes,
-        }
+        return DataSummary(
+            fingerprint=self.fingerprint,
+            pictures=digest(*sorted({sample.identity for sample in self.samples})),
+            images=len(self.samples),
+            classes={c: SplitCounts(*(counts[c, split] for split in SPLITS)) for c in self.classes},
+            source_side=self.source_side,
+            groups=len({sample.group for sample in self.samples}),
+            copy_sets=len(copies),
+            copies=sum(map(len, copies)),
+            left_out=dict(Counter(sample.left_out for sample in self.samples if sample.left_out)),
+            skipped=len(self.skipped),
+            unscored=self.unscored,
+            notes=self.notes,
+        )
 
-    def manifest(self) -> dict[str, Any]:
-        return {
-            "images": [
-                {
-                    "path": sample.entry.path,
-                    "label": sample.label,
-                    "group": sample.group,
-                    "split": sample.split,
-                    "left_out": sample.left_out,
-                    "identity": sample.identity,
-                    "group_names": sample.entry.group_names,
-                }
-                for sample in self.samples
-            ],
-            "skipped": [{"path": path, "reason": reason} for path, reason in self.skipped],
-        }
+    def manifest(self, folds: Sequence["Dataset"] = ()) -> Manifest:
+        images = [
+            ImageRecord(
+                path=sample.entry.path,
+                label=sample.label,
+                group=sample.group,
+                split=sample.split,
+                left_out=sample.left_out,
+                identity=sample.identity,
+                group_names=sample.entry.group_names,
+                given_split=sample.entry.split,
+            )
+            for sample in self.samples
+        ]
+        skipped = [SkippedFile(path, reason) for path, reason in self.skipped]
+        return Manifest(images, skipped, [[s.split for s in fold.samples] for fold in folds])
+
+    def with_splits(self, splits: Iterable[str | None]) -> "Dataset":
+        """The same samples, each in the split that is given for it."""
+        samples = [replace(s, split=split) for s, split in zip(self.samples, splits, strict=True)]
+        return replace(self, samples=samples)
 
 
-def _named_by_pixels(identities: list[str], links: Iterable[Any]) -> dict[str, str]:
-    roots, first = components(links), dict[Any, str]()
-    return {own: first.setdefault(roots.get(own, own), own[:12]) for own in sorted(identities)}
+def _named_by_pixels(identities: list[str], links: Sequence[Sequence[Hashable]]) -> dict[str, str]:
+    """A name for each image's connected component: that of its first image."""
+    component, first = components(links), dict[Hashable, str]()
+    return {own: first.setdefault(component.get(own, own), own[:12]) for own in sorted(identities)}
 
 
 def read_dataset(location: str, options: DataOptions, progress: Progress = no_progress) -> Dataset:
@@ -164,7 +171,14 @@ def read_dataset(location: str, options: DataOptions, progress: Progress = no_pr
     pictures = _named_by_pixels(identities, seen.links)
     groups = _named_by_pixels(identities, [*seen.links, *named])
     samples = [Sample(entry, i, side, pictures[i], groups[i]) for entry, i, side in read]
-    samples.sort(key=lambda sample: (sample.identity, sample.label, sample.entry.split))
+    samples.sort(
+        key=lambda sample: (
+            sample.identity,
+            sample.label,
+            sample.entry.split,
+            sample.entry.group_names,
+        )
+    )
     dataset = Dataset(samples, sorted(lost + listing.unlabelled), listing.notes)
     for same in dataset.copies():
         if len({sample.label for sample in same}) > 1:

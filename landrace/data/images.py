@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from landrace.core.cache_folder import CACHE_NAME
+from landrace.util.cache_folder import CACHE_NAME
 
 Pixels = NDArray[np.uint8]
 

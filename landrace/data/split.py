@@ -2,28 +2,26 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from itertools import chain
 
-from landrace.core.seeds import digest
+import numpy as np
+
+from landrace.util.seeds import digest
 
 Groups = Mapping[str, Counter[str]]
 """Each group's images, counted by class."""
-Node = TypeVar("Node", bound=Hashable)
 
 
-def components(links: Iterable[Sequence[Node]]) -> dict[Node, Node]:
-    """For each linked node, one node that stands for all that it is connected to."""
-    parent: dict[Node, Node] = {}
+def components(links: Sequence[Sequence[Hashable]]) -> dict[Hashable, int]:
+    """For each node of some linked pairs, the number of its connected component."""
+    if not links:
+        return {}
+    from scipy.sparse import coo_array, csgraph
 
-    def root(node: Node) -> Node:
-        while parent.setdefault(node, node) != node:
-            parent[node] = parent[parent[node]]
-            node = parent[node]
-        return node
-
-    for first, second in links:
-        parent[root(first)] = root(second)
-    return {node: root(node) for node in list(parent)}
+    number = {node: index for index, node in enumerate(dict.fromkeys(chain(*links)))}
+    ends = np.array([[number[node] for node in link] for link in links]).T
+    graph = coo_array((np.ones(len(links)), tuple(ends)), shape=(len(number),) * 2)
+    return dict(zip(number, csgraph.connected_components(graph)[1].tolist(), strict=True))
 
 
 def groups_per_class(groups: Iterable[Counter[str]]) -> Counter[str]:

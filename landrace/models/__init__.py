@@ -1,1 +1,1 @@
-"""ResNet, PDD-Net, timm's baselines, and their ImageNet weights."""
+"""The torch networks of each family, their pretrained weights and their cost."""

@@ -1,15 +1,27 @@
 """PDD-Net: a VGG trunk, a dense block and pyramid pooling (Alghamdi and Turki, 2023)."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from landrace.core.specs import PddNetSpec, pool_count, pyramid_windows
+from landrace.models.network import Network, pretrained_tensors, strongest
+from landrace.recipes.families.pddnet import (
+    VGG16_CONVOLUTIONS,
+    PddNetSpec,
+    pool_count,
+    pyramid_windows,
+)
 
 FTS_THRESHOLD = -0.2
+_VGG16_INDEXES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
 
 
 class FlattenTSwish(nn.Module):
+    """The paper's activation: Swish above zero and flat below, lowered by a threshold."""
+
     def forward(self, x: Tensor) -> Tensor:
         return functional.silu(x.relu()) + FTS_THRESHOLD
 
@@ -31,6 +43,8 @@ def sliding_max(x: Tensor, window: int) -> Tensor:
 
 
 class PddNet(nn.Module):
+    """A `Network` whose stages are those of its VGG trunk."""
+
     def __init__(self, spec: PddNetSpec, classes: int, image_size: int) -> None:
         super().__init__()
         pools, channels = pool_count(image_size), 3
@@ -67,3 +81,25 @@ class PddNet(nn.Module):
     def forward_head(self, features: Tensor) -> Tensor:
         logits: Tensor = self.fc(features.mean((2, 3)))
         return logits
+
+
+def _load_pretrained(net: PddNet, spec: PddNetSpec, source: Callable[[str], Tensor]) -> None:
+    """Load VGG-16's first convolutions of each stage, keeping the filters of largest norm."""
+    kept = torch.arange(3)
+    for stage, indexes in enumerate(_VGG16_INDEXES):
+        for number in range(min(spec.convolutions[stage], VGG16_CONVOLUTIONS[stage])):
+            conv = net.get_submodule(f"trunk.{stage}.{number}.0")
+            assert isinstance(conv, nn.Conv2d)
+            weight = source(f"features.{indexes[number]}.weight")[:, kept]
+            kept = strongest(weight.flatten(1).norm(dim=1), conv.out_channels)
+            conv.weight.copy_(weight[kept])
+            if conv.bias is not None:
+                conv.bias.copy_(source(f"features.{indexes[number]}.bias")[kept])
+
+
+def build_network(spec: PddNetSpec, classes: int, image_size: int, weights: Path | None) -> Network:
+    net = PddNet(spec, classes, image_size)
+    if weights:
+        with pretrained_tensors(weights, spec.weights) as source, torch.device("cpu"):
+            _load_pretrained(net, spec, source)
+    return net

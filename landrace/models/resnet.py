@@ -1,8 +1,16 @@
 """ResNet at any stage depths. Tensors have timm's names, so its weights load by name."""
 
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
 from torch import Tensor, nn
 
-from landrace.core.specs import ResNetSpec, scaled
+from landrace.models.network import Network, pretrained_tensors, strongest
+from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.layers import scaled
+
+_SOURCE_DEPTHS = {"basic": (2, 2, 2, 2), "bottleneck": (3, 4, 6, 3)}
 
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Conv2d:
@@ -42,6 +50,8 @@ class Block(nn.Module):
 
 
 class ResNet(nn.Module):
+    """A `Network` whose stages are the stem and the four groups of blocks."""
+
     def __init__(self, spec: ResNetSpec, classes: int) -> None:
         super().__init__()
         channels = scaled(64, spec.width)
@@ -59,6 +69,7 @@ class ResNet(nn.Module):
             self.add_module(f"layer{stage + 1}", blocks)
             self.stages.append(blocks)
         self.fc = nn.Linear(channels, classes)
+        self.intact_stages = _intact_stages(spec)
 
     def forward_features(self, x: Tensor) -> Tensor:
         for stage in self.stages:
@@ -68,3 +79,55 @@ class ResNet(nn.Module):
     def forward_head(self, features: Tensor) -> Tensor:
         logits: Tensor = self.fc(features.mean((2, 3)))
         return logits
+
+
+def _intact_stages(spec: ResNetSpec) -> int:
+    """How many stages, from the stem on, have the channels and inputs of their pretraining."""
+    if spec.width < 1:
+        return 0
+    for stage, source in enumerate(_SOURCE_DEPTHS[spec.block]):
+        if spec.max_width < 64 << stage:
+            return stage + 1
+        if spec.depths[stage] < source:
+            return stage + 2
+    return 5
+
+
+def _load_pretrained(net: ResNet, spec: ResNetSpec, source: Callable[[str], Tensor]) -> None:
+    """Load the blocks that the source has. The others stay the identity.
+
+    A narrower network keeps the channels with the largest batch-norm weights.
+    """
+    own = net.state_dict()
+
+    def load(conv: str, norm: str, inputs: Tensor, outputs: Tensor | None = None) -> Tensor:
+        if outputs is None:
+            outputs = strongest(source(f"{norm}.weight").abs(), len(own[f"{norm}.weight"]))
+        own[f"{conv}.weight"].copy_(source(f"{conv}.weight")[outputs][:, inputs])
+        for part in ("weight", "bias", "running_mean", "running_var"):
+            own[f"{norm}.{part}"].copy_(source(f"{norm}.{part}")[outputs])
+        return outputs
+
+    stream = load("conv1", "bn1", torch.arange(3))
+    for stage, depth in enumerate(map(min, spec.depths, _SOURCE_DEPTHS[spec.block])):
+        shape = spec.block_shape(stage)
+        blocks, last = [f"layer{stage + 1}.{block}" for block in range(depth)], len(shape)
+        entry = stream
+        if f"{blocks[0]}.downsample.0.weight" in own:
+            # Every block of a stage adds into the same channels, so they choose together.
+            norms = [f"{blocks[0]}.downsample.1", *(f"{block}.bn{last}" for block in blocks)]
+            strength = torch.stack([source(f"{norm}.weight").abs() for norm in norms]).sum(0)
+            stream = strongest(strength, shape[-1][1])
+            load(f"{blocks[0]}.downsample.0", norms[0], entry, stream)
+        for block in blocks:
+            for number in range(1, last + 1):
+                outputs = stream if number == last else None
+                entry = load(f"{block}.conv{number}", f"{block}.bn{number}", entry, outputs)
+
+
+def build_network(spec: ResNetSpec, classes: int, image_size: int, weights: Path | None) -> Network:
+    net = ResNet(spec, classes)
+    if weights:
+        with pretrained_tensors(weights, spec.weights) as source, torch.device("cpu"):
+            _load_pretrained(net, spec, source)
+    return net

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from landrace.core.errors import InputError
+from landrace.util.errors import InputError
 
 _FILE = "model.safetensors"
 # Listed here so that the two families need not import timm, which takes seconds.

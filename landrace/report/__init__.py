@@ -1,1 +1,1 @@
-"""Views of a run: status, the MLflow mirror, the HTML report and exported models."""
+"""Only the loader that format 1 names in the MLflow models that it registered."""

@@ -1,25 +1,5 @@
-"""The loader of a model in MLflow's registry."""
+"""MLflow imports this name when a program that has imported landrace loads a format 1 model."""
 
-import base64
-import io
-from typing import Any
+from landrace.tracking.pyfunc import _load_pyfunc
 
-import pandas
-
-from landrace.report.model import Model
-
-
-class Served:
-    def __init__(self, folder: str) -> None:
-        self.model = Model(folder)
-
-    def predict(self, model_input: Any, params: Any = None) -> pandas.DataFrame:
-        """Takes the contents of image files, as bytes or base64. It never opens a path."""
-        images = pandas.DataFrame(model_input).iloc[:, 0]
-        files = (io.BytesIO(base64.b64decode(i) if isinstance(i, str) else i) for i in images)
-        answers = [{"error": ""} | self.model.answer(found) for found in self.model.read(files)]
-        return pandas.DataFrame(answers, columns=["label", "confidence", "error"])
-
-
-def _load_pyfunc(folder: str) -> Served:
-    return Served(folder)
+__all__ = ["_load_pyfunc"]

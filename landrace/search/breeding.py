@@ -8,8 +8,10 @@ from typing import Any
 from deap import base, tools
 from deap.tools import crossover, mutation, selection
 
-from landrace.search.history import Candidate, Proposal
-from landrace.search.space import Space, categories
+from landrace.recipes.genes import categories
+from landrace.runs.candidate import Candidate
+from landrace.search.history import Proposal
+from landrace.search.space import Space
 
 
 class Fitness(base.Fitness):
@@ -17,7 +19,7 @@ class Fitness(base.Fitness):
 
 
 class Individual:
-    def __init__(self, candidate: Candidate, score: float, size: float) -> None:
+    def __init__(self, candidate: Candidate[Any], score: float, size: float) -> None:
         self.candidate, self.fitness = candidate, Fitness((score, size))
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 import numpy as np
 
+from landrace.recipes.genes import Genome
+from landrace.runs.candidate import Candidate
 from landrace.search.breeding import Individual, breed, select
-from landrace.search.history import Candidate, History, Proposal, contenders
-from landrace.search.space import Genome
+from landrace.search.history import History, Proposal, contenders
 from landrace.search.strategy import Admits, Strategy
 from landrace.search.surrogate import Array, Surrogate
 
@@ -23,8 +25,8 @@ class Tuning:
     steps: tuple[float, ...] = (0.15, 0.3, 0.6)
     optimism: float = 3.0
     promotion_optimism: float = 2.0
-    known_reach: float = 0.3
-    """The share of full mutation that known founders get at first, since few changes help them."""
+    initial_reach: float = 0.3
+    """The share of full mutation that starting genomes get at first, as few changes help them."""
     results_to_full_reach: int = 200
     children: int = 5
     promotions: int = 3
@@ -43,20 +45,20 @@ class Evolution(Strategy):
     def _founding(self) -> bool:
         history = self.history
         affordable = history.budget_epochs / history.rungs[0] / 4
-        founders = max(3, history.known or min(self.tuning.founders, affordable))
+        founders = max(3, history.initial or min(self.tuning.founders, affordable))
         return len(history.candidates) < founders or len(history.scored()) < founders // 2
 
     def _reach(self) -> float:
-        if not self.history.known:
+        if not self.history.initial:
             return 1.0
         seen = len(self.history.results) / self.tuning.results_to_full_reach
-        return min(1.0, max(self.tuning.known_reach, seen))
+        return min(1.0, max(self.tuning.initial_reach, seen))
 
     def _sizes(self, genomes: list[Genome]) -> Array:
         minimize = self.history.minimize
         return np.array([minimize(genome) if minimize else 0.0 for genome in genomes])
 
-    def _lead(self, bounds: Array, genomes: list[Genome], rivals: list[Candidate]) -> Array:
+    def _lead(self, bounds: Array, genomes: list[Genome], rivals: list[Candidate[Any]]) -> Array:
         """How far each bound is above the best rival that is no larger."""
         if not rivals:
             return np.asarray(bounds - bounds.min() + 1)
@@ -74,7 +76,7 @@ class Evolution(Strategy):
         prices: Array = np.log([max(cost(genome), floor) for genome in genomes])
         return self.tuning.cost_weight * prices
 
-    def _parents(self, pool: list[Candidate]) -> list[Individual]:
+    def _parents(self, pool: list[Candidate[Any]]) -> list[Individual]:
         """The best predicted, and the best of each branch of the space that they leave out."""
         means = self.surrogate.predict(self.surrogate.encode_candidates(pool))[0]
         sizes = self._sizes([candidate.genes for candidate in pool])
@@ -101,17 +103,18 @@ class Evolution(Strategy):
             merit = self._lead(mean + reach * tuning.optimism * deviation, genomes, pool)
             yield offspring[int(np.argmax(merit - self._price(genomes)))]
 
-    def promotion(self, paused: list[Candidate], rng: Random) -> Candidate | None:
+    def promotion(self, paused: list[Candidate[Any]], rng: Random) -> Candidate[Any] | None:
         history, tuning = self.history, self.tuning
         if self._founding():
             return None
-        # An early score flatters quick starters, which would crowd a known founder out unproven.
-        if founder := self._most_promising([c for c in paused if c.id < history.known]):
+        # An early score flatters quick starters, which would crowd a starting genome out unproven.
+        starters = history.candidates[: history.initial]
+        if founder := self._most_promising([c for c in paused if c in starters]):
             return founder
         breeding_turn = history.jobs % (tuning.children + tuning.promotions) < tuning.children
         return None if breeding_turn else self._most_promising(paused)
 
-    def _most_promising(self, paused: list[Candidate]) -> Candidate | None:
+    def _most_promising(self, paused: list[Candidate[Any]]) -> Candidate[Any] | None:
         """Of those that could still beat the best finished candidate."""
         if not paused:
             return None

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from landrace.recipes.genes import Choice, Genome, categories
 from landrace.search.history import Proposal
-from landrace.search.space import Choice, Genome, categories
 from landrace.search.strategy import Admits, Strategy
 
 _TRIES = 12

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from random import Random
+from typing import Any
 
-from landrace.search.history import RUNG_FACTOR, Candidate, History, Proposal
-from landrace.search.space import Genome
+from landrace.recipes.genes import Genome
+from landrace.runs.candidate import Candidate
+from landrace.search.history import RUNG_FACTOR, History, Proposal
 
 Admits = Callable[[Genome], bool]
 
@@ -19,7 +21,7 @@ class Strategy:
         """New genomes, best first. The study takes the first that it admits, else a random one."""
         return iter(())
 
-    def promotion(self, paused: list[Candidate], rng: Random) -> Candidate | None:
+    def promotion(self, paused: list[Candidate[Any]], rng: Random) -> Candidate[Any] | None:
         """The paused candidate to continue now, if that is better than starting a new one."""
         waiting = set(paused)
         for rung in reversed(self.history.rungs[:-1]):
@@ -30,7 +32,7 @@ class Strategy:
                     return candidate
         return None
 
-    def ranked(self, most: int) -> list[Candidate]:
+    def ranked(self, most: int) -> list[Candidate[Any]]:
         """The best and the latest candidates that have come back, best first and failed last."""
         done = [c for c in self.history.candidates if c.scores or c.failure]
         best = sorted(done, key=lambda candidate: candidate.standing, reverse=True)

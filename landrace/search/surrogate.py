@@ -1,7 +1,7 @@
 """One Gaussian process over genes and log epoch, which predicts a genome's final score."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -15,11 +15,12 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from threadpoolctl import ThreadpoolController
 
-from landrace.search.history import Candidate, History
-from landrace.search.space import Genome, categories
+from landrace.recipes.genes import Genome, categories
+from landrace.runs.candidate import Candidate
+from landrace.search.history import History
 
 Array = NDArray[np.float64]
-Results = Sequence[tuple[Candidate, int]]
+Results = Sequence[tuple[Candidate[Any], int]]
 
 # Caps on the results used, which keep a proposal's time level however long the search runs.
 MAX_TO_PREDICT = 300
@@ -45,7 +46,7 @@ class Surrogate:
 
     def __init__(self, history: History, length_scale: float, spread: float) -> None:
         self.history, self._length_scale, self._spread = history, length_scale, spread
-        self._encoded: dict[int, Array] = {}
+        self._encoded: dict[Hashable, Array] = {}
         self._tuned: tuple[int, Any] = (0, None)
         self._fitted_to: tuple[int, int] | None = None
         self._process = GaussianProcessRegressor()
@@ -65,7 +66,7 @@ class Surrogate:
                 columns.append(np.nan_to_num(at, nan=0.5)[:, None])
         return np.hstack([np.empty((len(genomes), 0)), *columns])
 
-    def encode_candidates(self, candidates: Sequence[Candidate]) -> Array:
+    def encode_candidates(self, candidates: Sequence[Candidate[Any]]) -> Array:
         new = [c for c in candidates if c.id not in self._encoded]
         if new:
             rows = self.encode([c.genes for c in new])

@@ -1,1 +1,1 @@
-"""The training loop, and what it needs: losses, optimizers, metrics and checkpoints."""
+"""What a worker does: tasks, the training loop, losses, augmentation and timing."""

@@ -1,51 +1,42 @@
-"""A training's latest state, in the run. Losing one costs time but never changes a result."""
+"""Write a job's checkpoints while it trains. Losing one costs time but never changes a result."""
 
-import json
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from landrace.core.state import Epoch, checkpoint_name
-from landrace.core.store import Store
+from landrace.runs.checkpoints import checkpoint_metadata, file_name
+from landrace.runs.records import Checkpoint, Epoch
+from landrace.util.store import Store
 
-CHECKPOINT_FORMAT = "1"
 
+class CheckpointWriter:
+    """Each checkpoint is a new file. It replaces only the one that this job wrote before it."""
 
-class Checkpoint:
     def __init__(self, store: Store, training: str) -> None:
-        self.store, self.name = store, checkpoint_name(training)
-        self.size = 0
-        self._writer = ThreadPoolExecutor(1)
+        self._store, self._training = store, training
+        self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
-
-    def load(self) -> tuple[dict[str, Tensor], list[Epoch]]:
-        """Nothing, if the file is absent or torn."""
-        try:
-            with self.store.local(self.name) as path, safe_open(path, "pt") as file:
-                self.size = path.stat().st_size
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-                return tensors, json.loads(file.metadata()["history"])
-        except (FileNotFoundError, SafetensorError):
-            return {}, []
+        self._previous: str | None = None
 
     @property
     def busy(self) -> bool:
         return self._writing is not None and not self._writing.done()
 
     def save(self, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
-        """Write while training goes on. A failure is raised by the next `save` or `wait`."""
+        """Returns at once. A failure is raised by the next `save` or `wait`."""
         self.wait()
-        metadata = {"format": CHECKPOINT_FORMAT, "history": json.dumps(history)}
-        on_host = {name: tensor.cpu() for name, tensor in tensors.items()}
+        name = file_name(Checkpoint(self._training, len(history)))
+        metadata = checkpoint_metadata(history)
+        on_host = {key: tensor.cpu() for key, tensor in tensors.items()}
 
         def write() -> None:
-            content = save(on_host, metadata)
-            self.store.write(self.name, content)
-            self.size = len(content)
+            self._store.write(name, save(on_host, metadata))
+            if self._previous not in (None, name):
+                self._store.delete(str(self._previous))
+            self._previous = name
 
-        self._writing = self._writer.submit(write)
+        self._writing = self._thread.submit(write)
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None

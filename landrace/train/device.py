@@ -7,8 +7,9 @@ import platform
 from typing import Any
 
 import torch
+from torch import distributed
 
-from landrace.core.recipe import Precision
+from landrace.recipes.recipe import Precision
 from landrace.train.faults import DeviceError
 
 
@@ -80,3 +81,12 @@ def release_memory() -> None:
 def synchronize(device: torch.device) -> None:
     if device.type != "cpu":
         torch.accelerator.synchronize()
+
+
+def worker_count() -> int:
+    """How many workers share this training's batches."""
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def worker_rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0

@@ -8,8 +8,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from landrace.data.augment import to_float
 from landrace.models.build import Classifier
+from landrace.train.augment import to_float
 
 _SIDE = 160
 

@@ -1,6 +1,11 @@
-"""Tell what an error says about the device. CUDA's libraries give their causes only as text."""
+"""Turn a worker's exception into a kind of failure. CUDA gives its causes only as text."""
 
+import os
+import traceback
 from collections.abc import Iterator
+
+from landrace.runs.records import Failure, FailureKind
+from landrace.util.errors import LandraceError
 
 _OUT_OF_MEMORY = (
     "out of memory",
@@ -26,6 +31,10 @@ _HARDWARE = (
     "no cuda gpus are available",
     "gpu is lost",
 )
+
+
+class DivergedError(Exception):
+    """The loss is no longer a number."""
 
 
 class DeviceError(RuntimeError):
@@ -54,3 +63,19 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def is_hardware_fault(error: BaseException) -> bool:
     return any(isinstance(e, DeviceError) or _says(e, _HARDWARE) for e in _with_causes(error))
+
+
+def failure_of(error: Exception) -> Failure:
+    """The kind of failure that an exception on a worker stands for."""
+    if isinstance(error, DivergedError):
+        return Failure(FailureKind.DIVERGED, str(error))
+    if isinstance(error, OSError | LandraceError):
+        return Failure(FailureKind.ENVIRONMENT, str(error))
+    if is_out_of_memory(error):
+        return Failure(FailureKind.OUT_OF_MEMORY, "not even the smallest micro-batch fits")
+    cause = f"{type(error).__name__}: {str(error)[:500]}"
+    for place in traceback.extract_tb(error.__traceback__)[-1:]:
+        cause += f" ({os.path.basename(place.filename)}, line {place.lineno})"
+    return Failure(
+        FailureKind.HARDWARE if is_hardware_fault(error) else FailureKind.EXCEPTION, cause
+    )

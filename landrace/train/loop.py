@@ -10,23 +10,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
-from landrace.core.recipe import Recipe
-from landrace.core.seeds import derive_seed
-from landrace.data.augment import draw, to_float
+from landrace.metrics.calibration import fit_temperature
+from landrace.metrics.scores import validation_scores
 from landrace.models.build import Classifier, build
-from landrace.train.device import autocast, exact_arithmetic
-from landrace.train.feed import Feed
+from landrace.models.speed import SETTLING_IMAGES
+from landrace.recipes.recipe import Recipe
+from landrace.runs.checkpoints import model_weights
+from landrace.runs.records import Epoch
+from landrace.train.augment import draw, to_float
+from landrace.train.device import autocast, exact_arithmetic, worker_rank
+from landrace.train.faults import DivergedError
+from landrace.train.loader import BatchLoader
 from landrace.train.losses import class_weights, epoch_batches
-from landrace.train.metrics import fit_temperature, validation_scores
-from landrace.train.optimizers import scheduled_rate
+from landrace.train.optimizers import optimizer_tensors, restore_optimizer, scheduled_rate, set_rate
 from landrace.train.step import Step
+from landrace.util.seeds import derive_seed
 
-_SETTLING_IMAGES = 128
 _SCALER_STATE = ("scale", "_growth_tracker")
-
-
-class DivergedError(Exception):
-    """The loss is no longer a number."""
 
 
 def _no_beat() -> None:
@@ -36,15 +36,16 @@ def _no_beat() -> None:
 @torch.no_grad()
 def logits_of(
     net: Classifier,
-    feed: Feed,
+    loader: BatchLoader,
     batch_size: int,
     dtype: torch.dtype = torch.float32,
     beat: Callable[[], None] = _no_beat,
 ) -> NDArray[np.float32]:
+    """The logits of every image of a split, in order."""
     net.eval()
     parts = []
-    with exact_arithmetic(), autocast(feed.device, dtype):
-        for pixels in feed.batches(torch.arange(len(feed)).split(batch_size)):
+    with exact_arithmetic(), autocast(loader.device, dtype):
+        for pixels in loader.batches(torch.arange(len(loader)).split(batch_size)):
             parts.append(net(to_float(pixels)).float())
             beat()
     return torch.cat(parts).cpu().numpy()
@@ -57,8 +58,8 @@ class Trainer:
         self,
         recipe: Recipe,
         classes: int,
-        train: Feed,
-        validation: Feed,
+        train: BatchLoader,
+        validation: BatchLoader,
         weights: Path | None,
         micro_batches: int = 1,
         beat: Callable[[], None] = _no_beat,
@@ -68,9 +69,10 @@ class Trainer:
         self.net = build(recipe, classes, weights, train.device)
         balance = class_weights(recipe, train.labels, classes)
         self.step = Step(recipe, self.net, balance, micro_batches)
-        self.history: list[dict[str, float]] = []
+        self.history: list[Epoch] = []
 
-    def run_epoch(self) -> dict[str, float]:
+    def run_epoch(self) -> Epoch:
+        """Train the next epoch, and score it on the validation split."""
         started = perf_counter()
         loss = self.train_epoch(len(self.history))
         per_pass = max(2, self.recipe.batch_size // self.step.micro_batches)
@@ -80,11 +82,15 @@ class Trainer:
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
             raise DivergedError(f"the loss became NaN or infinite in epoch {len(self.history) + 1}")
         labels = self.validation.labels.numpy()
-        scores = validation_scores(labels, logits) | {
-            "temperature": fit_temperature(labels, logits)
-        }
-        cost = {"seconds": perf_counter() - started, "micro_batches": self.step.micro_batches}
-        self.history.append({"train_loss": loss, **scores, **cost})
+        self.history.append(
+            Epoch(
+                train_loss=loss,
+                **validation_scores(labels, logits),
+                temperature=fit_temperature(labels, logits),
+                seconds=perf_counter() - started,
+                micro_batches=self.step.micro_batches,
+            )
+        )
         return self.history[-1]
 
     def train_epoch(self, epoch: int) -> float:
@@ -93,7 +99,7 @@ class Trainer:
         generator = torch.Generator().manual_seed(derive_seed(recipe.seed, "order", epoch))
         order = epoch_batches(recipe, self.train.labels, generator)
         draws = draw(order.numel(), recipe.augmentation, generator).view(*order.shape, -1)
-        rank = distributed.get_rank() if step.workers > 1 else 0
+        rank, step.batch_images = worker_rank(), order.shape[1]
         order, draws = (tensor.tensor_split(step.workers, 1)[rank] for tensor in (order, draws))
         labels, draws = self.train.labels[order].to(device), draws.contiguous().to(device)
 
@@ -101,7 +107,9 @@ class Trainer:
         self.net.train()
         step.loss_sum.zero_()
         for number, pixels in enumerate(self.train.batches(order)):
-            step.optimizer.set_rate(scheduled_rate(recipe, epoch * len(order) + number, len(order)))
+            set_rate(
+                step.optimizer, scheduled_rate(recipe, epoch * len(order) + number, len(order))
+            )
             step(pixels, labels[number], draws[number])
             self.beat()
         if step.workers > 1:
@@ -122,7 +130,7 @@ class Trainer:
         generator = torch.Generator().manual_seed(derive_seed(self.recipe.seed, "batch norm"))
         # Drawn as the batches are, since oversampling shifts the statistics.
         chosen = epoch_batches(self.recipe, self.train.labels, generator).flatten()
-        chosen = chosen[: _SETTLING_IMAGES * (4 if last else 1)]
+        chosen = chosen[: SETTLING_IMAGES * (4 if last else 1)]
         self.net.eval()
         for norm in norms:
             norm.reset_running_stats()
@@ -140,7 +148,8 @@ class Trainer:
         """A copy of the weights and, until the last epoch, of the optimizer's moments."""
         tensors = {f"model/{name}": value for name, value in self.net.state_dict().items()}
         if len(self.history) < self.recipe.epochs:
-            tensors |= {f"optimizer/{name}": v for name, v in self.step.optimizer.state().items()}
+            moments = optimizer_tensors(self.step.optimizer)
+            tensors |= {f"optimizer/{name}": value for name, value in moments.items()}
             scaler = self.step.scaler.state_dict()
             tensors |= {f"scaler/{k}": torch.tensor(scaler[k]) for k in _SCALER_STATE if scaler}
         return {
@@ -148,17 +157,13 @@ class Trainer:
             for name, value in tensors.items()
         }
 
-    def restore(self, tensors: dict[str, Tensor], history: list[dict[str, float]]) -> None:
+    def restore(self, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
+        """Go on from what `state` gave."""
         self.net.load_state_dict(model_weights(tensors))
-        moments = self.step.optimizer.state()
-        for name, value in tensors.items():
-            if name.startswith("optimizer/"):
-                moments[name.removeprefix("optimizer/")].copy_(value)
+        prefix = "optimizer/"
+        moments = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+        restore_optimizer(self.step.optimizer, moments)
         if "scaler/scale" in tensors and (scaler := self.step.scaler.state_dict()):
             kept = {name: tensors[f"scaler/{name}"].item() for name in _SCALER_STATE}
             self.step.scaler.load_state_dict(scaler | kept)
-        self.history = history
-
-
-def model_weights(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {name[6:]: value for name, value in tensors.items() if name.startswith("model/")}
+        self.history = list(history)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from landrace.core.recipe import Recipe
+from landrace.recipes.recipe import Recipe, batch_shape
 
 
 def class_weights(recipe: Recipe, labels: Tensor, classes: int) -> Tensor:
@@ -21,12 +21,6 @@ def image_losses(recipe: Recipe, logits: Tensor, labels: Tensor, weights: Tensor
         # The floor keeps the gradient finite at p = 1 when the exponent is under one.
         losses = losses * (1 - log_p.exp()).clamp(min=1e-6) ** recipe.focal_exponent
     return losses
-
-
-def batch_shape(batch_size: int, images: int) -> tuple[int, int]:
-    """The steps of an epoch, and the images in each. Every batch is full, so none is single."""
-    size = min(batch_size, images)
-    return round(images / size), size
 
 
 def epoch_batches(recipe: Recipe, labels: Tensor, generator: torch.Generator) -> Tensor:

@@ -5,86 +5,55 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.rmsprop import rmsprop
-from torch.optim.sgd import sgd
 
-from landrace.core.recipe import Recipe
+from landrace.recipes.recipe import Recipe
 
 WARMUP_FRACTION = 0.1
-# What each optimizer keeps for a parameter, by the names that checkpoints hold.
-_MOMENTS = {
-    "sgd": ("momentum_buffer",),
-    "rmsprop": ("square_avg", "step"),
-    "adam": ("exp_avg", "exp_avg_sq", "step"),
-    "adamw": ("exp_avg", "exp_avg_sq", "step"),
-}
-_SGD: dict[str, Any] = {"momentum": 0.9, "dampening": 0, "nesterov": False, "fused": True}
-_RMSPROP: dict[str, Any] = {"alpha": 0.9, "momentum": 0, "centered": False, "foreach": True}
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "amsgrad": False, "fused": True}
 
 
-class Optimizer:
-    """Calls torch's kernels, since its optimizer classes spend seconds importing its compiler."""
+def make_optimizer(recipe: Recipe, net: nn.Module, device: torch.device) -> torch.optim.Optimizer:
+    """Weights decay, and biases and batch norm do not. Set its rate with `set_rate`."""
+    trained = [parameter for parameter in net.parameters() if parameter.requires_grad]
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in trained if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    cuda = device.type == "cuda"
+    for group in groups:
+        # A CUDA graph replays fixed addresses, so there the rate has to live in a tensor.
+        group["lr"] = (
+            torch.tensor(recipe.learning_rate, device=device) if cuda else recipe.learning_rate
+        )
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=0.9, fused=True)
+    if recipe.optimizer == "rmsprop":
+        return torch.optim.RMSprop(groups, alpha=0.9, foreach=True, capturable=cuda)
+    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+    return kind(groups, fused=True, capturable=cuda)
 
-    def __init__(self, recipe: Recipe, net: nn.Module, device: torch.device) -> None:
-        self._kind, self._cuda = recipe.optimizer, device.type == "cuda"
-        trained = [parameter for parameter in net.parameters() if parameter.requires_grad]
-        # In the form that GradScaler reads.
-        self.param_groups: list[dict[str, Any]] = [
-            {"params": [p for p in trained if p.ndim > 1], "weight_decay": recipe.weight_decay},
-            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self._moments = {
-            parameter: {
-                name: parameter.new_zeros(()) if name == "step" else torch.zeros_like(parameter)
-                for name in _MOMENTS[self._kind]
-            }
-            for group in self.param_groups
-            for parameter in group["params"]
-        }
-        # A CUDA graph replays fixed addresses, so the rate has to live in a tensor there.
-        rate = recipe.learning_rate
-        self._rate = torch.tensor(rate, device=device) if self._cuda else rate
 
-    def set_rate(self, rate: float) -> None:
-        self._rate = self._rate.fill_(rate) if isinstance(self._rate, Tensor) else rate
+def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    for group in optimizer.param_groups:
+        group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
 
-    def state(self) -> dict[str, Tensor]:
-        """The moments themselves, so that a checkpoint can be copied into them."""
-        return {
-            f"{number}/{name}": value
-            for number, moments in enumerate(self._moments.values())
-            for name, value in moments.items()
-        }
 
-    def zero_grad(self) -> None:
-        for parameter in self._moments:
-            parameter.grad = None
+def optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """Its moments and step counts, by the number of their parameter."""
+    state = optimizer.state_dict()["state"]
+    return {f"{number}/{name}": value for number in state for name, value in state[number].items()}
 
-    @torch.no_grad()
-    def step(self) -> None:
-        for group in self.param_groups:
-            used = [parameter for parameter in group["params"] if parameter.grad is not None]
-            self._update(used, lr=self._rate, weight_decay=group["weight_decay"], maximize=False)
 
-    def _update(self, parameters: list[Tensor], **options: Any) -> None:
-        gradients: list[Any] = [parameter.grad for parameter in parameters]
-        moments: list[Any] = [
-            [self._moments[parameter][name] for parameter in parameters]
-            for name in _MOMENTS[self._kind]
-        ]
-        if self._kind == "sgd":
-            sgd(parameters, gradients, moments[0], **_SGD, **options)
-            return
-        options |= {"eps": 1e-8, "capturable": self._cuda}
-        if self._kind == "rmsprop":
-            squares, steps = moments
-            rmsprop(parameters, gradients, squares, [], [], steps, **_RMSPROP, **options)
+def restore_optimizer(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    """`load_state_dict` would keep the file's layout, and fused kernels need the parameter's."""
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    for key, value in tensors.items():
+        number, name = key.split("/")
+        parameter = parameters[int(number)]
+        if name == "step":
+            on_host = not (optimizer.defaults.get("fused") or optimizer.defaults["capturable"])
+            optimizer.state[parameter][name] = value.to("cpu" if on_host else parameter.device)
         else:
-            means, squares, steps = moments
-            options["decoupled_weight_decay"] = self._kind == "adamw"
-            adam(parameters, gradients, means, squares, [], steps, **_ADAM, **options)
+            optimizer.state[parameter][name] = torch.empty_like(parameter).copy_(value)
 
 
 def scheduled_rate(recipe: Recipe, step: int, steps_per_epoch: int) -> float:

@@ -1,17 +1,19 @@
 """One optimizer step: eager, in micro-batches, across workers, or replayed as a CUDA graph."""
 
+from contextlib import nullcontext
 from functools import lru_cache
+from typing import Any
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
 
-from landrace.core.recipe import Recipe
-from landrace.core.specs import TimmSpec
-from landrace.data.augment import augment, to_float
 from landrace.models.build import Classifier
-from landrace.train.device import autocast, compute_type
+from landrace.recipes.recipe import Recipe
+from landrace.train.augment import augment, to_float
+from landrace.train.device import autocast, compute_type, worker_count
 from landrace.train.losses import image_losses
-from landrace.train.optimizers import Optimizer
+from landrace.train.optimizers import make_optimizer
 
 # Lazy state, such as cuDNN's plans, must exist before a graph is captured.
 _STEPS_BEFORE_CAPTURE = 2
@@ -24,29 +26,29 @@ def _capture_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 class Step:
+    """A network with its optimizer. Calling it trains on one batch."""
+
     def __init__(
         self, recipe: Recipe, net: Classifier, weights: Tensor, micro_batches: int = 1
     ) -> None:
         self.recipe, self.net, self.micro_batches = recipe, net, micro_batches
         self.device = net.mean.device
         self.dtype = compute_type(recipe.precision, self.device)
-        self.optimizer = Optimizer(recipe, net, self.device)
-        self.workers = distributed.get_world_size() if distributed.is_initialized() else 1
-        for parameter in net.parameters() if self.workers > 1 else ():
-            # GPUs of different models draw different weights from one seed.
-            first = parameter.detach().contiguous()
-            distributed.broadcast(first, 0)
-            parameter.detach().copy_(first)
+        self.optimizer = make_optimizer(recipe, net, self.device)
+        self.workers, static = worker_count(), recipe.family.static_graph
+        self._model: Any = net
+        if self.workers > 1:
+            # Each worker measures batch norm's statistics afresh, so those need not be sent.
+            self._model = DistributedDataParallel(
+                net, broadcast_buffers=False, find_unused_parameters=not static
+            )
+        self.batch_images: int | None = None
+        """Those of all workers together, where a batch may not divide evenly among them."""
         self.loss_sum = torch.zeros((), device=self.device)
         self._weights = weights.to(self.device)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.graphed = (
-            self.device.type == "cuda"
-            and self.workers == 1
-            and self.dtype != torch.float16
-            # A timm model may branch on its data, which a graph cannot replay.
-            and not isinstance(recipe.network, TimmSpec)
-        )
+        cuda = self.device.type == "cuda"
+        self.graphed = cuda and static and self.workers == 1 and self.dtype != torch.float16
         self._graph: torch.cuda.CUDAGraph | None = None
         self._inputs: list[Tensor] = []
         self._eager_steps = 0
@@ -81,24 +83,17 @@ class Step:
 
     def _eager(self, pixels: Tensor, labels: Tensor, draws: Tensor) -> None:
         self.optimizer.zero_grad()
+        # Gradients are averaged over the workers, so each divides by the mean share of the batch.
+        share = (self.batch_images or len(labels)) / self.workers
         parts = (tensor.tensor_split(self.micro_batches) for tensor in (pixels, labels, draws))
-        for part, part_labels, part_draws in zip(*parts, strict=True):
+        for number, (part, part_labels, part_draws) in enumerate(zip(*parts, strict=True), 1):
             images = augment(part, part_draws) if self.recipe.augmentation else to_float(part)
-            with autocast(self.device, self.dtype):
-                logits = self.net(images)
-            loss = image_losses(self.recipe, logits, part_labels, self._weights).sum() / len(labels)
-            self.scaler.scale(loss).backward()
+            accumulating = self.workers > 1 and number < self.micro_batches
+            with self._model.no_sync() if accumulating else nullcontext():
+                with autocast(self.device, self.dtype):
+                    logits = self._model(images)
+                loss = image_losses(self.recipe, logits, part_labels, self._weights).sum() / share
+                self.scaler.scale(loss).backward()
             self.loss_sum += loss.detach()
-        if self.workers > 1:
-            self._average_gradients(len(labels))
-        self.scaler.step(self.optimizer)  # type: ignore[arg-type]
+        self.scaler.step(self.optimizer)
         self.scaler.update()
-
-    def _average_gradients(self, images: int) -> None:
-        """Weigh each worker by its images, since a batch may not divide evenly among them."""
-        gradients = [p.grad for p in self.net.parameters() if p.grad is not None]
-        flat = torch.cat([*(g.flatten() for g in gradients), self.loss_sum.new_ones(1)]) * images
-        distributed.all_reduce(flat)
-        means = (flat[:-1] / flat[-1]).split([gradient.numel() for gradient in gradients])
-        for gradient, mean in zip(gradients, means, strict=True):
-            gradient.copy_(mean.view(gradient.shape))

@@ -1,1 +1,0 @@
-"""Recipes, network shapes and their cost, the run folder and its journal."""

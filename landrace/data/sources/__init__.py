@@ -1,0 +1,1 @@
+"""Work out which images DATA lists, with their labels, splits and groups."""

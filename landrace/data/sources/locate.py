@@ -1,0 +1,87 @@
+"""Match the image names in a table to files near it."""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from landrace.data.images import files_below, is_image_name
+from landrace.data.sources.listing import clean, split_named
+from landrace.util.errors import InputError, some
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """Folders and the file's stem, as a Windows or macOS disk would compare them."""
+    text = clean(os.path.splitext(name)[0] if is_image_name(name) else name).casefold()
+    return tuple(part for part in text.replace("\\", "/").split("/") if part not in ("", "."))
+
+
+def _narrow(paths: list[str], name: str, label: str, split: str | None) -> list[str]:
+    """Among files that share a name, those whose spelling and folders fit the row best."""
+    spelled = "/" + name.replace("\\", "/").rsplit("/", 1)[-1]
+    for fits in (
+        lambda path: split and split in map(split_named, path.split("/")[:-1]),
+        lambda path: label in map(clean, path.split("/")[:-1]),
+        lambda path: f"/{path}".endswith(spelled),
+    ):
+        paths = list(filter(fits, paths)) or paths
+    return paths
+
+
+class Locator:
+    def __init__(self, root: Path, images: list[str] | None = None, sealed: bool = False) -> None:
+        """A `sealed` root is an archive's, whose tables may name nothing outside it."""
+        self.root, self._images, self._sealed = root, images, sealed
+
+    def _inside(self, path: str) -> str:
+        plain = os.path.normpath(path.replace("\\", "/"))
+        if not self._sealed:
+            return plain
+        return "/".join(p for p in re.split(r"[/\\:]", plain) if p not in ("", ".."))
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[tuple[tuple[str, ...], str]]]:
+        index = defaultdict(list)
+        for path in self._images or filter(is_image_name, files_below(self.root)):
+            parts = _parts(path)
+            index[parts[-1]].append((parts, path))
+        return index
+
+    def _ending_in(self, parts: tuple[str, ...]) -> list[str]:
+        near = self._by_stem.get(parts[-1], []) if parts else []
+        return [path for own, path in near if own[-len(parts) :] == parts]
+
+    def matches(self, names: Sequence[str], base: str = "") -> list[list[str]]:
+        """The files that each name could mean. `base` is the table's folder below the root."""
+        direct = [self._inside(os.path.join(base, name)) for name in names]
+        found = [[path] if os.path.isfile(self.root / path) else [] for path in direct]
+        if all(found):
+            return found
+        # Paths from another machine lose their leading folders, the same number in every row,
+        # so that a missing file is never taken for its namesake in another class.
+        parts = [_parts(name) for name in names]
+        for dropped in range(max(map(len, parts))):
+            tried = [f or self._ending_in(p[dropped:]) for f, p in zip(found, parts, strict=True)]
+            if sum(map(bool, tried)) >= len(names) / 2:
+                return tried
+        return [f or self._ending_in(p) for f, p in zip(found, parts, strict=True)]
+
+    def locate(
+        self, table: Path, rows: Sequence[tuple[str, str, str | None]], base: str = ""
+    ) -> list[str]:
+        """A path below the root for each (name, label, split). A missing file keeps its name."""
+        found = self.matches([name for name, _, _ in rows], base)
+        found = [_narrow(f, *row) if f[1:] else f for f, row in zip(found, rows, strict=True)]
+        votes = Counter(os.path.dirname(path) for paths in found for path in paths)
+        located = []
+        for paths, (name, _, _) in zip(found, rows, strict=True):
+            ranked = sorted(((votes[os.path.dirname(p)], p) for p in paths), reverse=True)
+            if len(ranked) > 1 and ranked[0][0] <= 2 * ranked[1][0]:
+                raise InputError(
+                    f"{table}: {name} could be {some(paths, 3)}. Give the folder in the table too."
+                )
+            path = ranked[0][1] if ranked else self._inside(name)
+            located.append(os.path.normpath(path).replace(os.sep, "/"))
+        return located

@@ -1,0 +1,1 @@
+"""The model folder: export, predict, evaluate and ONNX."""

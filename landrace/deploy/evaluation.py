@@ -1,0 +1,103 @@
+"""Score a model on labelled images, and leave out those that it was trained on."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from landrace.config import data_settings
+from landrace.data.dataset import Dataset, load_dataset, read_dataset
+from landrace.data.sources.columns import UnmatchedSettingError
+from landrace.deploy.folder import read_seen
+from landrace.metrics.intervals import intervals
+from landrace.metrics.scores import full_metrics
+from landrace.recipes.recipe import Recipe
+from landrace.util.errors import InputError, some
+from landrace.util.machine import Progress
+from landrace.util.seeds import digest
+
+if TYPE_CHECKING:
+    from landrace.deploy.model import Model
+
+
+def _read_as_trained(
+    recipe: Recipe, location: str, split: str | None, changes: dict[str, Any], progress: Progress
+) -> Dataset:
+    """Read with the recipe's settings, except for a column or pattern that this data lacks."""
+    inherited = asdict(recipe.data) | {"split_seed": recipe.split_seed}
+    while True:
+        settings = data_settings(inherited | changes)
+        try:
+            if split:
+                return load_dataset(location, settings.data, settings.split_seed, progress)
+            return read_dataset(location, settings.data, progress)
+        except UnmatchedSettingError as error:
+            if not inherited.pop(error.setting, None):
+                raise
+
+
+def _groups_met(dataset: Dataset, images: list[str], names: list[str], salt: str) -> set[str]:
+    """The groups that hold one of the hashed images, or bear one of the hashed names."""
+    known_images, known_names = set(images), set(names)
+    return {
+        sample.group
+        for sample in dataset.samples
+        if sample.identity in known_images
+        or any(digest(salt, name) in known_names for name in sample.entry.group_names)
+    }
+
+
+def evaluate(
+    model: "Model",
+    location: str,
+    split: str | None,
+    changes: dict[str, Any],
+    new_groups: bool,
+    progress: Progress,
+) -> dict[str, Any]:
+    if split not in (None, "validation", "test"):
+        raise InputError(f"split is {split}, but must be validation or test.")
+    seen = read_seen(model.folder, model.info)
+    if new_groups:
+        seen.train_groups = seen.validation_groups = []
+    dataset = _read_as_trained(model.recipe, location, split, changes, progress)
+    trained = _groups_met(dataset, seen.train, seen.train_groups, seen.run)
+    validated = _groups_met(dataset, seen.validation, seen.validation_groups, seen.run)
+    by_name_alone = trained - _groups_met(dataset, seen.train, [], seen.run)
+
+    asked = dataset.part(split) if split else dataset.samples
+    unseen = [sample for sample in asked if sample.group not in trained]
+    number = {name: index for index, name in enumerate(model.classes)}
+    samples = [sample for sample in unseen if sample.label in number and not sample.left_out]
+    unknown = sorted({sample.label for sample in unseen} - number.keys())
+    if not samples and unknown:
+        raise InputError(
+            f"{location}: none of its classes ({some(unknown)}) is one of the model's "
+            f"({some(model.classes)})."
+        )
+    if not samples:
+        hint = " If these groups only share their names, add --new-groups." * bool(by_name_alone)
+        raise InputError(
+            f"{location}: the model was trained on all of these images or on their groups, so "
+            f"none is left.{hint}"
+        )
+    rows = []
+    for sample, found in zip(samples, model.read(s.entry.file for s in samples), strict=True):
+        if isinstance(found, str):
+            raise InputError(f"{sample.entry.file} changed while it was being read.")
+        rows.append(found)
+        progress("Classifying", len(rows), len(samples))
+    labels, odds = np.array([number[sample.label] for sample in samples]), np.array(rows)
+    groups = np.array([sample.group for sample in samples])
+    return full_metrics(labels, odds, model.classes) | {
+        "intervals": intervals(labels, odds.argmax(1), groups, len(model.classes)),
+        "left_out": {
+            "trained_on": len(asked) - len(unseen),
+            "unknown_class": sum(sample.label not in number for sample in unseen),
+            "conflicting_labels": sum(bool(s.left_out) and s.label in number for s in unseen),
+            "unreadable": len(dataset.skipped),
+        },
+        "matched_by_group_name": sum(sample.group in by_name_alone for sample in asked),
+        "unknown_classes": unknown,
+        "validated_on": sum(sample.group in validated for sample in samples),
+    }

@@ -1,0 +1,140 @@
+"""The files of a model folder, and how they are checked when read. None of them is code."""
+
+import json
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from landrace.runs.records import TestResult
+from landrace.util.errors import InputError, check_format
+
+MODEL_FORMAT = 2
+RECIPE, WEIGHTS, INFO, SEEN = "recipe.yaml", "weights.safetensors", "model.json", "seen.json"
+ONNX, ONNX_INT8, CARD = "model.onnx", "model.int8.onnx", "README.md"
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+@dataclass
+class Preprocessing:
+    """How to turn an image into the network's input."""
+
+    image_size: Annotated[int, msgspec.Meta(ge=32, le=1024)]
+    resize: str = "the whole upright RGB image, stretched to a square, bilinear (Pillow)"
+    input: str = "float32 from 0 to 1, shaped (batch, 3, image_size, image_size)"
+
+
+@dataclass
+class TrainingData:
+    """Which dataset a model was trained on."""
+
+    name: str
+    fingerprint: str
+
+
+@dataclass
+class ValidationScores:
+    """On the images that chose and calibrated the model."""
+
+    accuracy: float
+    macro_f1: float
+    loss: float
+
+
+class OnnxFile(msgspec.Struct, omit_defaults=True):
+    """What export measured of an ONNX file."""
+
+    bytes: int
+    latency_ms: float
+    checked_images: int | None = None
+    largest_difference: float | None = None
+    """From PyTorch's probabilities, on the checked images."""
+    val_accuracy: float | None = None
+    val_images: int | None = None
+
+
+@dataclass
+class ModelInfo:
+    """`model.json`."""
+
+    format: int
+    classes: Annotated[list[str], msgspec.Meta(min_length=2)]
+    preprocessing: Preprocessing
+    temperature: Annotated[float, msgspec.Meta(gt=0)]
+    run: str
+    candidate: str
+    data: TrainingData
+    epochs_trained: int
+    validation: ValidationScores
+    test: TestResult | None
+    versions: dict[str, str]
+    checksums: dict[str, str]
+    """SHA-256 of the other files, by name. Format 1 has none."""
+    onnx: dict[str, OnnxFile] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Seen:
+    """`seen.json`: what a model was trained on and chosen by, as hashes that give nothing away."""
+
+    train: list[str]
+    validation: list[str]
+    train_groups: list[str] = field(default_factory=list)
+    validation_groups: list[str] = field(default_factory=list)
+    run: str = ""
+    """The run's id, which also salts the hashes of the groups' names."""
+
+
+def checksum(content: bytes) -> str:
+    return sha256(content).hexdigest()
+
+
+def damaged(path: Path) -> InputError:
+    return InputError(f"{path} is missing or damaged. Export the model again.")
+
+
+def write_info(info: ModelInfo, folder: Path) -> None:
+    """Write `model.json`, with a checksum of every other file in the folder."""
+    files = sorted(file for file in folder.iterdir() if file.name != INFO)
+    info.checksums = {file.name: checksum(file.read_bytes()) for file in files}
+    (folder / INFO).write_text(json.dumps(msgspec.to_builtins(info), indent=2) + "\n")
+
+
+def read_info(folder: Path) -> ModelInfo:
+    """A folder's `model.json`, migrated to the current format."""
+    if not (folder / INFO).is_file():
+        is_a_run = (folder / "journal").is_dir()
+        hint = (
+            f"Export it first: landrace export {folder} --to DIR"
+            if is_a_run
+            else f"It has no {INFO}."
+        )
+        raise InputError(f"{folder} is not a model folder. {hint}")
+    try:
+        plain = msgspec.json.decode((folder / INFO).read_bytes(), type=dict[str, Any])
+        if msgspec.convert(plain.get("format"), int) == 1:
+            plain |= {"format": 2, "checksums": {}}
+        check_format(folder, plain["format"], MODEL_FORMAT)
+        return msgspec.convert(plain, ModelInfo)
+    except _UNREADABLE:
+        raise damaged(folder / INFO) from None
+
+
+def read_checked(folder: Path, name: str, info: ModelInfo) -> bytes:
+    """A file's content, if it is as it was exported."""
+    if not (folder / name).is_file():
+        raise damaged(folder / name)
+    content = (folder / name).read_bytes()
+    if name in info.checksums and checksum(content) != info.checksums[name]:
+        raise damaged(folder / name)
+    return content
+
+
+def read_seen(folder: Path, info: ModelInfo) -> Seen:
+    try:
+        return msgspec.json.decode(read_checked(folder, SEEN, info), type=Seen)
+    except _UNREADABLE:
+        raise damaged(folder / SEEN) from None

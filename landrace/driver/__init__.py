@@ -1,1 +1,0 @@
-"""Carry out a run: the plan, Ray, the finals."""

@@ -1,0 +1,55 @@
+"""Predict a recipe's training time and latency from a machine's rates. Nothing here is timed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from landrace.models.cost import work_of
+from landrace.recipes.recipe import Recipe, batch_shape
+from landrace.runs.plan import Speed
+
+# A forward pass without gradients, as a share of a training step.
+_FORWARD_SHARE = 0.35
+SETTLING_IMAGES = 128
+"""Training images on which batch norm's statistics are measured afresh after each epoch."""
+
+
+def step_terms(recipe: Recipe, classes: int, batch_size: int) -> list[float]:
+    """What a step's time is linear in. `Speed.step` has a rate for each."""
+    work = work_of(recipe, classes)
+    per_value = (
+        [0.0, work.activations] if recipe.family.slow_activations else [work.activations, 0.0]
+    )
+    per_image = [work.macs, *per_value, recipe.image_size**2]
+    return [*(batch_size * term for term in per_image), work.parameters, work.layers]
+
+
+def epoch_seconds(speed: Speed, recipe: Recipe, classes: int, train: int, validation: int) -> float:
+    """For an epoch over `train` images, and the validation after it."""
+    steps, size = batch_shape(recipe.batch_size, train)
+    step = float(np.dot(speed.step, step_terms(recipe, classes, size)))
+    forward_only = validation + min(train, SETTLING_IMAGES)
+    return step * (steps + _FORWARD_SHARE * forward_only / size) + 0.02
+
+
+def setup_seconds(speed: Speed, recipe: Recipe, classes: int) -> float:
+    """To build the network, load its weights and write its checkpoint."""
+    work = work_of(replace(recipe, frozen_stages=0), classes)
+    return 0.3 + float(np.dot(speed.setup, [work.parameters, work.layers]))
+
+
+def nominal_speed(gpu: bool) -> Speed:
+    """A typical laptop core or data-centre GPU, for a budget under which no clock is read."""
+    scale = 1 / 500 if gpu else 1
+    step = tuple(scale * rate for rate in (4e-11, 8e-9, 1.5e-8, 3e-8, 4e-9))
+    return Speed("gpu" if gpu else "cpu", (*step, 5e-5), (0.0, 0.0))
+
+
+def latency_terms(recipe: Recipe, classes: int) -> list[float]:
+    """What the latency of one image is linear in."""
+    work = work_of(replace(recipe, frozen_stages=0), classes)
+    return [work.macs, work.activations * (1 + recipe.family.slow_activations), work.parameters]
+
+
+def estimate_latency(rates: list[float], recipe: Recipe, classes: int) -> float:
+    return float(np.dot(rates, latency_terms(recipe, classes)))

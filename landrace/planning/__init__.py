@@ -1,0 +1,1 @@
+"""Fit a search to its data, its budget and its machine."""

@@ -1,0 +1,107 @@
+"""The numbers that size and schedule a search, each with its reason.
+
+"Units" are epochs of ResNet-18 at the papers' image size, on this data and machine.
+"""
+
+# The epochs of a full training.
+
+MIN_EPOCHS, MAX_EPOCHS = 2, 60
+"""Two epochs allow one rung before the last. Fine-tuning gains little after sixty."""
+FINE_TUNING_EPOCHS = 4
+"""With pretrained weights, this many at full size do as well as many more on smaller images."""
+FULL_SIZE_UNITS = 1.3
+"""The epoch that a short fine-tuning search gives up epochs to afford: a shortened ResNet-50."""
+
+
+def epochs_for_time(units: float) -> int:
+    """Slower than the square root, so that more time also buys more and larger candidates.
+
+    This gives 5 epochs for 30 units, 19 for 1,000 and 60 for 20,000.
+    """
+    return round(1.4 * float(units**0.38))
+
+
+def trainings_for_time(units: float) -> float:
+    """How many full trainings of the dearest candidate a budget has to hold.
+
+    With fewer than ten, one candidate would use up what evolution and the finals need.
+    """
+    return max(10, float(units**0.45))
+
+
+def epochs_for_epoch_budget(budget_epochs: float) -> int:
+    """This leaves room for four times as many full trainings as each has epochs."""
+    return round(0.5 * float(budget_epochs**0.5))
+
+
+# The size of a candidate.
+
+PAPER_IMAGE_SIZE = 224
+"""Both papers use it, and the pretrained weights were made at it."""
+USEFUL_IMAGE_SIZE = 160
+"""Below this, a smaller network on larger images is the better start."""
+LONGEST_TRAINING_SHARE = 1 / 3
+"""Of the wall time. A training runs on one worker, and has to be repeated in the finals."""
+STARTING_SHARE = 0.9
+"""Of the epoch limit. Starting genomes stay under it, so that their offspring can grow."""
+CPU_EPOCH_LIMIT_UNITS = 1.0
+"""Under an epoch budget nothing else bounds a network, and a CPU would take days."""
+STARTING_STEPS, STARTING_BATCH_SIZES = 64, (16, 128)
+"""A few epochs need about this many steps each, within these batch sizes."""
+MIN_STEPS = 4
+"""A batch is at most this part of the training split, unless the user asks."""
+BALANCED_RATIO = 1.1
+"""Below this ratio of the largest class to the smallest, balancing would change nothing."""
+
+# References.
+
+REFERENCE_SHARE = 0.2
+"""References never win, so by default they may take only this much of the budget."""
+FORCED_REFERENCE_SHARE, SMALLEST_REFERENCE_SHARE = 0.5, 0.8
+"""Under --with-papers; and the same at the smallest image size, rather than refusing."""
+LONGEST_REFERENCE_SHARE = 0.85
+"""Of the wall time. A reference runs on one worker, and must end before the tests."""
+
+# Overheads, as measured on two cores.
+
+START_SECONDS = 12
+"""To start Ray and its workers."""
+CLOSING_SECONDS = 18
+"""To write the report, let MLflow catch up and stop Ray."""
+TEST_SETUP_SECONDS = 3
+"""To load a champion, resample its intervals and picture its mistakes."""
+COPIED_PARAMETERS_PER_SECOND = 2e7
+"""Into MLflow's registry."""
+CACHE_SHARE, CACHED_PIXELS_PER_SECOND = 0.1, 4e7
+"""Of the wall time, at most, goes on caching images at more sizes; and the rate of that."""
+
+# Reserves during a search.
+
+FINALS_SHARE = 0.12
+"""Of the budget, kept for repeats with new seeds."""
+DEAREST_REPEATS_SHARE = 0.2
+"""If two repeats of the best candidate cost more than this, evolution gets the time instead."""
+LARGEST_FINALS_SHARE = 0.3
+"""The finals may use what evolution leaves over, up to this."""
+FINALS_STEPS = ((2, 1), (3, 1), (3, 2), (3, 3), (3, 4))
+"""Finalists of a family and new seeds for each, in the order in which a budget buys them."""
+LEAST_CANDIDATES = 18
+"""A search starts this many before it spends freely on finishing them, to give breeding a basis."""
+FULL_BREADTH_SECONDS = 1800
+"""With less work than this, it starts fewer, or no offspring would be finished."""
+LARGEST_BREADTH_SHARE = 0.5
+"""Of the budget, at most, is kept for starting those candidates."""
+ESTIMATE_MARGIN, RESERVE_MARGIN = 1.05, 1.15
+"""A job may run late, and a reserve also has to cover the late jobs before it."""
+OVERRUN_SHARE = 0.02
+"""Of the budget. An estimate that was a little low should not cost a champion its last epoch."""
+
+# Sharing a GPU.
+
+WORKERS_PER_GPU = (1, 2, 4)
+LEAST_SHARING_GAIN = 1.2
+"""More workers make each job slower, so they must clearly raise the total."""
+SHARING_TRIAL_SHARE = 0.1
+"""Of the budget, at most, goes on timing jobs side by side."""
+PROCESS_START_SECONDS = 10
+"""For each process of that trial to import torch and open the GPU."""

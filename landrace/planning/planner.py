@@ -1,0 +1,250 @@
+"""Fit a search to its budget and its machine."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, zip_longest
+
+from landrace.data.cache import cache_bytes
+from landrace.planning import constants
+from landrace.planning.estimates import Estimator
+from landrace.planning.problem import Problem
+from landrace.planning.starting import StartingGenomes
+from landrace.recipes.families import SEARCHED_FAMILIES
+from landrace.recipes.genes import Choice, Genome, StoredGene
+from landrace.recipes.presets import PAPERS, YARDSTICK
+from landrace.recipes.recipe import Recipe
+from landrace.runs.plan import Plan, Speed
+from landrace.search.history import default_rungs
+from landrace.util.errors import InputError
+from landrace.util.units import Budget
+
+
+@dataclass(frozen=True)
+class _Room:
+    """What a budget leaves for training, in its own unit."""
+
+    timed: bool
+    wall: float
+    """For one worker."""
+    total: float
+    """For all workers together."""
+
+
+@dataclass
+class Planner:
+    """Makes the `Plan` for a budget. It reads no clock and touches no device."""
+
+    problem: Problem
+    speed: Speed
+    workers: int
+    spent_seconds: float = 0.0
+    cache_bytes: float = math.inf
+    """The disk that the image cache may use."""
+    inherited: list[Genome] = field(default_factory=list)
+    """The best genomes of an earlier run."""
+
+    def __post_init__(self) -> None:
+        self.estimator = Estimator(self.problem.data, self.speed)
+        self._starts = StartingGenomes(self.problem, self.estimator)
+        cheapest = {family: self._starts.cheapest(family) for family in self.problem.families}
+        self._cheapest = {family: recipe for family, recipe in cheapest.items() if recipe}
+
+    def plan(self, budget: Budget) -> Plan:
+        """The plan, with notes on what it leaves out. A budget that is too small is refused."""
+        if not self._cheapest:
+            raise InputError("No network is within the limits and genes given. Loosen them.")
+        if plan := self.fit(budget):
+            return replace(plan, notes=list(self._left_out(plan, budget)))
+        # The next start pays for reading the data again, so leave it a margin.
+        later = replace(self, spent_seconds=self.spent_seconds + 5)
+        what = "the papers' networks" if self.problem.settings.with_papers else "any model"
+        raise InputError(
+            f"A budget of {budget} is too small to train {what} on this data and machine. "
+            f"The least is --budget {later._least_budget(budget, lambda plan: True)}."
+        )
+
+    def fit(self, budget: Budget) -> Plan | None:
+        """None if the budget is too small for any model, or for the references it must hold."""
+        room = self._room(budget)
+        if room.wall <= 0:
+            return None
+        epochs = self.problem.settings.epochs or self._epochs(room)
+        if not (families := self._families(room, epochs)):
+            return None
+        references = self._references(room, epochs)
+        share_left = 1 - self._share(room, epochs, *references.values())
+        least = self._share(room, epochs, *(self._cheapest[family] for family in families))
+        if self.problem.settings.with_papers and (not references or share_left < least):
+            return None
+        limit, genomes = self._starting_genomes(
+            families, self._epoch_limit(room, epochs, share_left)
+        )
+        sizes = self._image_sizes(room, genomes, limit)
+        for genome in genomes:
+            genome["image_size"] = max([s for s in sizes if s <= genome["image_size"]] or sizes[:1])
+        own = {"family": Choice(*families), "image_size": Choice(*sizes, ordered=True)}
+        return Plan(
+            genes={name: StoredGene.of(gene) for name, gene in (self.problem.genes | own).items()},
+            epochs=epochs,
+            rungs=default_rungs(epochs),
+            epoch_limit=limit,
+            starting_genomes=genomes,
+            references=references,
+            speed=self.speed,
+            workers=self.workers,
+            latency_rates=self.problem.latency_rates,
+        )
+
+    def _room(self, budget: Budget) -> _Room:
+        if not budget.timed:
+            return _Room(False, budget.amount, budget.amount)
+        closing = self.estimator.closing_seconds(list(self._cheapest.values()))
+        wall = budget.amount - (self.spent_seconds + constants.START_SECONDS + closing)
+        return _Room(True, wall, wall * self.workers)
+
+    def _unit_seconds(self, image_size: int) -> float:
+        return self.estimator.epoch_seconds(replace(YARDSTICK, image_size=image_size))
+
+    def _units(self, room: _Room) -> float:
+        return room.total / self._unit_seconds(self._starts.paper_size)
+
+    def _share(self, room: _Room, epochs: int, *recipes: Recipe) -> float:
+        """The part of the budget that training these in full would take."""
+        costs = (
+            self.estimator.training_seconds(r, epochs) if room.timed else epochs for r in recipes
+        )
+        return sum(cost / room.total for cost in costs)
+
+    def _epochs(self, room: _Room) -> int:
+        if not room.timed:
+            epochs = constants.epochs_for_epoch_budget(room.total)
+        else:
+            units = self._units(room)
+            epochs = constants.epochs_for_time(units)
+            if self.problem.settings.pretrained:
+                at_full_size = (
+                    units / constants.trainings_for_time(units) / constants.FULL_SIZE_UNITS
+                )
+                epochs = min(epochs, max(int(at_full_size), constants.FINE_TUNING_EPOCHS))
+        return min(max(epochs, constants.MIN_EPOCHS), constants.MAX_EPOCHS)
+
+    def _families(self, room: _Room, epochs: int) -> list[str]:
+        """Those whose cheapest models can all be finished: the table's first, then by cost."""
+        shares = {family: self._share(room, epochs, r) for family, r in self._cheapest.items()}
+        first, families = SEARCHED_FAMILIES[0].name, list[str]()
+        for family in sorted(shares, key=lambda family: (family != first, shares[family])):
+            in_time = shares[family] * room.total <= room.wall
+            if in_time and sum(shares[each] for each in [*families, family]) <= 1:
+                families.append(family)
+        return families
+
+    def _reference(self, name: str, image_size: int, epochs: int) -> Recipe:
+        recipe = self.problem.with_settings(
+            replace(PAPERS[name], image_size=image_size, epochs=epochs)
+        )
+        return (
+            recipe if recipe.pretrained else replace(recipe, network=recipe.network.from_scratch())
+        )
+
+    def _references_within(
+        self, room: _Room, epochs: int, names: Sequence[str], image_size: int, share: float
+    ) -> dict[str, Recipe]:
+        """All of these references, or none if they do not fit."""
+        recipes = {name: self._reference(name, image_size, epochs) for name in names}
+        shares = [self._share(room, epochs, recipe) for recipe in recipes.values()]
+        longest = max(shares, default=0) * room.total / room.wall
+        in_time = room.total == room.wall or longest <= constants.LONGEST_REFERENCE_SHARE
+        return recipes if in_time and sum(shares) < share else {}
+
+    def _references(self, room: _Room, epochs: int) -> dict[str, Recipe]:
+        paper_size = self._starts.paper_size
+        if self.problem.settings.with_papers:
+            smallest, *larger = (size for size in self._starts.sizes if size <= paper_size)
+            options = [
+                (list(PAPERS), size, constants.FORCED_REFERENCE_SHARE) for size in larger[::-1]
+            ]
+            options.append((list(PAPERS), smallest, constants.SMALLEST_REFERENCE_SHARE))
+        elif room.timed or self.speed.device != "cpu":
+            names = [n for n, paper in PAPERS.items() if paper.family.name in self.problem.families]
+            costs = {
+                n: self._share(room, epochs, self._reference(n, paper_size, epochs)) for n in names
+            }
+            choices = [names, *([name] for name in sorted(names, key=costs.__getitem__))]
+            options = [(each, paper_size, constants.REFERENCE_SHARE) for each in choices]
+        else:
+            options = []
+        return next(filter(None, (self._references_within(room, epochs, *o) for o in options)), {})
+
+    def _epoch_limit(self, room: _Room, epochs: int, share_left: float) -> float:
+        """The most seconds that a candidate's epoch may take."""
+        if room.timed:
+            fair = share_left * room.total / constants.trainings_for_time(self._units(room))
+            return min(fair, constants.LONGEST_TRAINING_SHARE * room.wall) / epochs
+        if self.speed.device == "cpu":
+            return constants.CPU_EPOCH_LIMIT_UNITS * self._unit_seconds(constants.PAPER_IMAGE_SIZE)
+        return 1e9
+
+    def _starting_genomes(self, families: list[str], limit: float) -> tuple[float, list[Genome]]:
+        """The epoch limit, raised to admit every family, and the genomes with families in turn."""
+        floors = {f: 1.001 * self.estimator.epoch_seconds(self._cheapest[f]) for f in families}
+        own = (
+            self._starts.choose(f, max(constants.STARTING_SHARE * limit, floors[f]))
+            for f in families
+        )
+        in_turn = list(chain.from_iterable(zip_longest(*own)))
+        limit = max(limit, *floors.values())
+        inherited = [
+            self._starts.shrink(g, limit) for g in self.inherited if g["family"] in families
+        ]
+        return limit, [genome for genome in inherited + in_turn if genome]
+
+    def _image_sizes(self, room: _Room, genomes: list[Genome], limit: float) -> list[int]:
+        """The affordable sizes, thinned until their cache fits the disk and the time."""
+        sizes, images = self._starts.affordable_sizes(genomes, limit), self.problem.data.images
+        needed, most = {genome["image_size"] for genome in genomes}, self.cache_bytes
+        if room.timed:
+            pixels = constants.CACHE_SHARE * room.wall * constants.CACHED_PIXELS_PER_SECOND
+            most = min(most, 3 * pixels)
+        while len(sizes) > 1 and sum(cache_bytes(images, size) for size in sizes) > most:
+            sizes.remove(max(set(sizes) - needed or sizes[:-1]))
+            if cache_bytes(images, sizes[-1]) > most and len(sizes) > 1:
+                sizes.pop()
+        return sizes
+
+    def _least_budget(self, start: Budget, wanted: Callable[[Plan], bool]) -> Budget | None:
+        """About the smallest budget above `start` whose plan is as wanted."""
+        amount = start.amount
+        while amount < 1e7:
+            amount *= 1.3
+            step = 1 if not start.timed else 10 if amount < 180 else 60 if amount < 7200 else 3600
+            budget = Budget(amount := math.ceil(amount / step) * step, start.unit)
+            if (plan := self.fit(budget)) and wanted(plan):
+                return budget
+        return None
+
+    def _left_out(self, plan: Plan, budget: Budget) -> Iterator[str]:
+        def needs(wanted: Callable[[Plan], bool]) -> str:
+            enough = self._least_budget(budget, wanted)
+            return f"--budget {enough}" if enough else "a longer time budget"
+
+        for family in (family for family in self.problem.families if family not in plan.families):
+            if family in self._cheapest:
+                yield f"Left out: {family}, which needs {needs(partial(_has_family, family))}."
+            else:
+                yield f"Left out: {family}, because none of it is within the limits."
+        if larger := [size for size in self._starts.sizes if size > max(plan.image_sizes)]:
+            enough = needs(lambda other: larger[0] in other.image_sizes)
+            yield f"Left out: images of {larger[0]} px and more, which need {enough}."
+        relevant = [name for name, paper in PAPERS.items() if paper.family.name in plan.families]
+        if missing := [name for name in relevant if name not in plan.references]:
+            enough = needs(lambda other: all(name in other.references for name in missing))
+            yield (
+                f"Left out: the papers' own {' and '.join(missing)}, and other networks that "
+                f"large. Use {enough}, or add --with-papers."
+            )
+
+
+def _has_family(family: str, plan: Plan) -> bool:
+    return family in plan.families

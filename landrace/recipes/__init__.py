@@ -1,0 +1,1 @@
+"""Recipes, the families of networks, their genes and the presets. Nothing here needs torch."""

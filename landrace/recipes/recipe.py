@@ -1,0 +1,126 @@
+"""A recipe: everything needed to build one network and train it."""
+
+import re
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Literal
+
+import yaml
+
+from landrace.recipes.families import FAMILIES
+from landrace.recipes.family import Family, NetworkSpec
+from landrace.util.errors import InputError
+
+RECIPE_FORMAT = 1
+
+Optimizer = Literal["sgd", "adam", "adamw", "rmsprop"]
+Loss = Literal["cross_entropy", "focal"]
+Balance = Literal["none", "weights", "oversample"]
+Precision = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+def check_range(name: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise InputError(f"{name} is {value}, but must be from {low:g} to {high:g}")
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """How DATA is read and split. A recipe keeps them so that it retrains on the same split."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+
+    image_column: str | None = None
+    label_column: str | None = None
+    split_column: str | None = None
+    group_column: str | None = None
+    group_pattern: str | None = None
+    group_by_subfolder: bool = False
+    validation_fraction: float = 0.15
+    test_fraction: float = 0.15
+    max_skipped_fraction: float = 0.05
+
+    def __post_init__(self) -> None:
+        check_range("validation_fraction", self.validation_fraction, 0.01, 0.45)
+        check_range("test_fraction", self.test_fraction, 0.01, 0.45)
+        check_range("max_skipped_fraction", self.max_skipped_fraction, 0, 1)
+        try:
+            re.compile(self.group_pattern or "")
+        except re.error as error:
+            raise InputError(f"group_pattern is not a regular expression: {error}") from None
+
+    def changed(self) -> dict[str, Any]:
+        """The options that are not at their defaults."""
+        defaults = asdict(DataOptions())
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A network and how to train it. docs/models.md explains each field."""
+
+    __pydantic_config__: ClassVar = {"extra": "forbid", "arbitrary_types_allowed": True}
+
+    network: NetworkSpec
+    pretrained: bool = True
+    frozen_stages: int = 0
+    image_size: int = 224
+    epochs: int = 30
+    batch_size: int = 32
+    optimizer: Optimizer = "adamw"
+    learning_rate: float = 0.001
+    weight_decay: float = 0.0
+    loss: Loss = "cross_entropy"
+    focal_exponent: float = 2.0
+    augmentation: float = 0.5
+    balance: Balance = "none"
+    seed: int = 0
+    split_seed: int = 0
+    precision: Precision = "auto"
+    threads: int | None = None
+    micro_batches: int = 1
+    """Parts that a batch is split into. Batch norm sees one part at a time."""
+    data: DataOptions = field(default_factory=DataOptions)
+    searched_on: str | None = None
+    """Names the images on which a search chose this recipe."""
+
+    def __post_init__(self) -> None:
+        check_range("frozen_stages", self.frozen_stages, 0, 4)
+        check_range("image_size", self.image_size, 32, 1024)
+        check_range("epochs", self.epochs, 1, 100_000)
+        check_range("batch_size", self.batch_size, 2, 65_536)
+        check_range("learning_rate", self.learning_rate, 1e-9, 100)
+        check_range("weight_decay", self.weight_decay, 0, 1)
+        check_range("focal_exponent", self.focal_exponent, 0, 10)
+        check_range("augmentation", self.augmentation, 0, 1)
+        check_range("threads", 1 if self.threads is None else self.threads, 1, 4096)
+        check_range("micro_batches", self.micro_batches, 1, 65_536)
+        if self.frozen_stages and not (self.pretrained and self.family.has_stages):
+            staged = " or ".join(name for name, family in FAMILIES.items() if family.has_stages)
+            raise InputError(f"frozen_stages must be 0 unless it is a pretrained {staged}")
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.network.family]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe as plain values, without the settings that have no effect."""
+        plain: dict[str, Any] = asdict(self) | {"data": self.data.changed() or None}
+        plain["network"] = {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in plain["network"].items()
+        }
+        if self.micro_batches == 1:
+            del plain["micro_batches"]
+        if self.loss != "focal":
+            del plain["focal_exponent"]
+        return {name: value for name, value in plain.items() if value is not None}
+
+    def to_yaml(self) -> str:
+        plain = {"format": RECIPE_FORMAT} | self.to_dict()
+        return yaml.safe_dump(plain, sort_keys=False, default_flow_style=None, allow_unicode=True)
+
+
+def batch_shape(batch_size: int, images: int) -> tuple[int, int]:
+    """The steps of an epoch, and the images in each. Every batch is full, so none is single."""
+    size = min(batch_size, images)
+    return round(images / size), size

@@ -1,0 +1,1 @@
+"""Present a run: its status, the HTML report, figures and tables."""

@@ -1,0 +1,112 @@
+"""Results in sentences, the same in the terminal and the report."""
+
+from collections.abc import Iterator, Sequence
+
+from landrace.metrics.intervals import paired_p_value
+from landrace.runs.plan import Plan
+from landrace.runs.predictions import Predictions
+from landrace.runs.records import SCORES, DataSummary, Role
+from landrace.runs.state import RunState
+from landrace.runs.training import Training
+from landrace.util.errors import some
+from landrace.util.text import count
+from landrace.util.units import Budget
+
+_SIGNIFICANCE = 0.05
+
+
+def data_lines(
+    data: DataSummary, skipped: Sequence[tuple[str, str]] = (), file_names: bool = True
+) -> Iterator[str]:
+    """What the audit found."""
+    train, validation, test = data.totals
+    yield (
+        f"Data: {data.images:,} images in {len(data.classes)} classes, typically "
+        f"{data.source_side} px: {train:,} to train, {validation:,} to validate, "
+        f"{test:,} to test."
+    )
+    if data.copies:
+        yield (
+            f"Copies: {data.copies:,} images in {count(data.copy_sets, 'set')}, each "
+            "kept in one split."
+        )
+    for reason, images in data.left_out.items():
+        yield f"Left out: {count(images, 'image')}, as {reason}."
+    if data.skipped:
+        listed = some((f"{path} ({reason})" for path, reason in skipped), 10)
+        yield f"Skipped: {count(data.skipped, 'file')}{': ' + listed if listed else ''}."
+    if data.unscored:
+        yield f"Unscored, for want of validation or test images: {some(data.unscored, 10)}."
+    yield from data.notes if file_names else ()
+
+
+def p_value(first: Predictions, second: Predictions) -> float:
+    """Of the two models being equally accurate."""
+    return paired_p_value(first.correct, second.correct, first.groups)
+
+
+def predictions_of(state: RunState, *trainings: Training) -> Predictions:
+    """The test answers of a training, or of all the folds of a recipe."""
+    return Predictions.read(state.store, *(training.predictions_file for training in trainings))
+
+
+def verdict(state: RunState) -> list[str]:
+    """The result in two sentences."""
+    winner = state.winner or next(iter(state.ranked()), None)
+    tried = count(len(state.candidates), "candidate")
+    if winner is None:
+        return [f"This run has started {tried}.", "None has a score yet."]
+    if not winner.test:
+        return [
+            f"The best of {tried} so far is {winner.id}, a {winner.description}.",
+            f"Its validation {SCORES[state.metric]} is {winner.val_score:.3f}; the test set "
+            "is unopened.",
+        ]
+    low, high = winner.test.intervals["accuracy"]
+    lead = f"The best of {tried} is" if state.winner else "The model is"
+    return [
+        f"{lead} {winner.id}, a {winner.description}.",
+        f"It classified {winner.test.accuracy:.1%} of {winner.test.images:,} "
+        "unseen test images "
+        f"correctly (95% interval {low:.1%} to {high:.1%}).",
+    ]
+
+
+def caveats(state: RunState) -> Iterator[str]:
+    """What a reader should know before trusting the verdict."""
+    winner = state.winner
+    if winner is None or not all(champion.test for champion in state.champions.values()):
+        return
+    for champion in state.champions.values():
+        if champion is not winner:
+            p = p_value(predictions_of(state, winner), predictions_of(state, champion))
+            if p >= _SIGNIFICANCE:
+                yield (
+                    f"{winner.id} and {champion.id} cannot be told apart on the test set (p = "
+                    f"{p:.2f})."
+                )
+    for training in [*state.champions.values(), *state.references]:
+        if training.test and not training.finished:
+            timed_out = training.timed_out and training.role is not Role.REFERENCE
+            cause = "Time ran out for" if timed_out else "The search stopped"
+            yield (
+                f"{cause} {training.id} after {training.epochs} of {training.recipe.epochs} epochs."
+            )
+    if alone := [c.id for c in state.champions.values() if len(c.seeds) == 1]:
+        yield (
+            f"The budget allowed no repeats of {' or '.join(alone)}, so the spread over "
+            "seeds is unknown."
+        )
+    if len(state.rounds) > 1:
+        yield f"The search was extended, so the test set has been opened {len(state.rounds)} times."
+
+
+def plan_lines(plan: Plan, budget: Budget, hardware: str) -> Iterator[str]:
+    """What a search is about to do."""
+    sizes = " to ".join(map(str, sorted({plan.image_sizes[0], plan.image_sizes[-1]})))
+    yield (
+        f"Plan: {budget} on {hardware}. {' and '.join(plan.families)} at {sizes} px, for up to "
+        f"{plan.epochs} epochs, compared after {', '.join(map(str, plan.rungs))}."
+    )
+    for name, recipe in plan.references.items():
+        yield f"Reference: {name} at {recipe.image_size} px."

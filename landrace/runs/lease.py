@@ -1,0 +1,111 @@
+"""The driver's lock: a file that it keeps renewing, since S3 has no file locks."""
+
+import json
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from uuid import uuid4
+
+import psutil
+
+from landrace.util.errors import InputError, LandraceError
+from landrace.util.store import Store
+
+LEASE_FILE = "lease.json"
+RENEW_SECONDS = 2.0
+EXPIRY_SECONDS = 12.0
+
+
+def _place() -> str:
+    """The same for two processes only if each can look the other up by its id."""
+    namespace = "/proc/self/ns/pid"
+    return f"{socket.gethostname()} {os.readlink(namespace) if os.path.exists(namespace) else ''}"
+
+
+def read_lease(store: Store) -> dict[str, Any]:
+    try:
+        return dict(json.loads(store.read(LEASE_FILE)))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}
+
+
+def _holder_alive(lease: dict[str, Any]) -> bool | None:
+    """None if the holder is on another machine."""
+    if lease["place"] != _place():
+        return None
+    try:
+        process = psutil.Process(lease["pid"])
+        return process.status() != "zombie" and abs(process.create_time() - lease["born"]) < 2
+    except psutil.Error:
+        return False
+
+
+def is_held(lease: dict[str, Any]) -> bool:
+    if not lease:
+        return False
+    alive = _holder_alive(lease)
+    return time.time() - lease["time"] < 2 * EXPIRY_SECONDS if alive is None else alive
+
+
+class Lease:
+    """It also carries the seconds spent, so that a driver that is killed still pays for them."""
+
+    def __init__(self, store: Store, spent: Callable[[], float]) -> None:
+        self.store, self._spent, self._owner = store, spent, uuid4().hex
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._renew, daemon=True)
+
+    def acquire(self) -> float:
+        """Returns the seconds that a dead driver had spent, or zero."""
+        found = read_lease(self.store)
+        alive = _holder_alive(found) if found else False
+        # Clocks differ between machines, so watch for a renewal instead of reading its time.
+        deadline = time.monotonic() + EXPIRY_SECONDS
+        while alive is None and time.monotonic() < deadline:
+            time.sleep(0.5)
+            if (now := read_lease(self.store)) != found:
+                alive = bool(now)
+        if not alive:
+            self._write()
+            # Of two drivers that start together, the later write wins.
+            time.sleep(0.1 if self.store.folder else 1)
+        if (holder := read_lease(self.store)).get("owner") != self._owner:
+            raise InputError(
+                f"{self.store} is in use by another landrace (process {holder.get('pid')} on "
+                f"{holder.get('place', '?').split()[0]}). Stop that one, or choose another --out."
+            )
+        self._thread.start()
+        return float(found.get("spent", 0))
+
+    def check(self) -> None:
+        if read_lease(self.store).get("owner", self._owner) != self._owner:
+            raise LandraceError(f"Another landrace has taken over {self.store}, so this one stops.")
+
+    def release(self) -> None:
+        self._stop.set()
+        self._thread.join()
+        with suppress(OSError, LandraceError):
+            self.check()
+            self.store.delete(LEASE_FILE)
+
+    def _write(self) -> None:
+        lease = {
+            "owner": self._owner,
+            "place": _place(),
+            "pid": os.getpid(),
+            "born": psutil.Process().create_time(),
+            "time": time.time(),
+            "spent": self._spent(),
+        }
+        self.store.write(LEASE_FILE, json.dumps(lease).encode())
+
+    def _renew(self) -> None:
+        while not self._stop.wait(RENEW_SECONDS):
+            # The next journal entry meets the same fault, and reports it.
+            with suppress(OSError, LandraceError):
+                self.check()
+                self._write()

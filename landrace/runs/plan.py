@@ -1,0 +1,54 @@
+"""The plan of a search. It is made once and journalled, so that any release can resume from it."""
+
+from dataclasses import dataclass, field
+
+from landrace.recipes.genes import Gene, Genome, StoredGene
+from landrace.recipes.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Speed:
+    """A machine's speed. `landrace.models.speed` says what each rate is multiplied by."""
+
+    device: str
+    step: tuple[float, ...]
+    """Seconds for each unit of each term of a training step."""
+    setup: tuple[float, ...]
+    """Seconds to start a job, for each parameter and each layer."""
+
+    def slower(self, factor: float) -> "Speed":
+        step, setup = (tuple(factor * rate for rate in rates) for rates in (self.step, self.setup))
+        return Speed(self.device, step, setup)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The space and the sizes of a search, fitted to its budget."""
+
+    genes: dict[str, StoredGene]
+    epochs: int
+    """Of a candidate that is trained in full."""
+    rungs: tuple[int, ...]
+    epoch_limit: float
+    """The most seconds that an epoch of a candidate may be expected to take."""
+    starting_genomes: list[Genome]
+    references: dict[str, Recipe]
+    """The papers' presets that are trained, by name."""
+    speed: Speed
+    workers: int
+    latency_rates: list[float] = field(default_factory=list)
+    workers_per_gpu: int = 1
+    notes: list[str] = field(default_factory=list)
+    """What the plan leaves out, in sentences."""
+
+    @property
+    def space(self) -> dict[str, Gene]:
+        return {name: stored.gene() for name, stored in self.genes.items()}
+
+    @property
+    def families(self) -> list[str]:
+        return list(self.genes["family"].values)
+
+    @property
+    def image_sizes(self) -> list[int]:
+        return list(self.genes["image_size"].values)

@@ -1,0 +1,62 @@
+"""A model's answers on the test split, as a run keeps them."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from landrace.runs.records import ModelArtifact
+from landrace.util.store import Store
+
+
+def predictions_name(model: ModelArtifact) -> str:
+    members = (f"{member.training}-epoch-{member.epoch}" for member in model.members)
+    return f"predictions/{'+'.join(members)}.json"
+
+
+@dataclass
+class Mistake:
+    """A wrong answer that the report pictures."""
+
+    index: int
+    """Among the test images."""
+    picture: str
+    """A JPEG, in base64."""
+
+
+@dataclass
+class Predictions:
+    """For each test image: its row in the manifest, its class and group, and the probabilities."""
+
+    rows: NDArray[Any]
+    labels: NDArray[Any]
+    groups: NDArray[Any]
+    probabilities: NDArray[Any]
+    mistakes: list[Mistake] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, store: Store, *files: str) -> "Predictions":
+        """Several files are joined, as for the folds of a cross-validation."""
+        parts = [json.loads(store.read(file)) for file in files]
+        for fold, part in enumerate(parts):
+            part["groups"] = np.array(part["groups"]) * len(parts) + fold
+        names = ("rows", "labels", "groups", "probabilities")
+        rows, labels, groups, odds = (np.concatenate([p[name] for p in parts]) for name in names)
+        return cls(rows, labels, groups, odds, [Mistake(**each) for each in parts[0]["mistakes"]])
+
+    def write(self, store: Store, file: str) -> None:
+        content = {name: getattr(self, name).tolist() for name in ("rows", "labels", "groups")}
+        content["probabilities"] = self.probabilities.astype(np.float64).round(8).tolist()
+        store.write(
+            file, json.dumps(content | {"mistakes": list(map(vars, self.mistakes))}).encode()
+        )
+
+    @property
+    def predicted(self) -> NDArray[Any]:
+        return np.asarray(self.probabilities.argmax(1))
+
+    @property
+    def correct(self) -> NDArray[Any]:
+        return np.asarray(self.predicted == self.labels)

@@ -1,0 +1,137 @@
+"""The facts that a run records about its data, epochs, failures and tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import ClassVar, NamedTuple
+
+SCORES = {"macro_f1": "macro F1", "accuracy": "accuracy"}
+"""The scores that a search can go by, and their names in a sentence."""
+
+
+class Role(StrEnum):
+    """Why a training is in a run."""
+
+    CANDIDATE = "candidate"
+    REFERENCE = "reference"
+    """A paper's preset. It is reported beside the champions and never wins."""
+    REPEAT = "repeat"
+    """A finalist, trained again with another seed."""
+
+
+class FailureKind(StrEnum):
+    """Why a task gave no result."""
+
+    DIVERGED = "diverged"
+    OUT_OF_MEMORY = "out of memory"
+    TOO_SLOW = "too slow"
+    HUNG = "hung"
+    CRASHED = "crashed"
+    EXCEPTION = "exception"
+    HARDWARE = "hardware fault"
+    """The device is to blame, so the task goes to another."""
+    ENVIRONMENT = "environment"
+    """Storage or an input is to blame, so the run stops and can be resumed."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A kind of failure for code to act on, and its cause for people to read."""
+
+    kind: FailureKind
+    cause: str
+
+    def __str__(self) -> str:
+        # An exception's cause already starts with its own name.
+        return self.cause if self.kind is FailureKind.EXCEPTION else f"{self.kind}: {self.cause}"
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One epoch of a training, scored on the validation split."""
+
+    train_loss: float
+    val_accuracy: float
+    val_macro_f1: float
+    val_loss: float
+    temperature: float
+    """The divisor of the logits that calibrates them."""
+    seconds: float
+    micro_batches: int = 1
+
+    def val_score(self, metric: str) -> float:
+        return float(getattr(self, f"val_{metric}"))
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The weights of a training after some epochs. They never change once written."""
+
+    training: str
+    epoch: int
+
+
+@dataclass(frozen=True)
+class ModelArtifact:
+    """A model that can be tested or exported. A test result belongs to exactly one."""
+
+    members: tuple[Checkpoint, ...]
+    """The networks whose answers it gives. Each holds its own calibration."""
+    fold: int = 0
+    """Which of the run's splits it was trained on, and so which images it has seen."""
+
+
+@dataclass(frozen=True)
+class TestResult:
+    """Scores on the test split."""
+
+    __test__: ClassVar = False  # Despite its name, this is not for pytest.
+
+    accuracy: float
+    macro_f1: float
+    images: int
+    intervals: dict[str, list[float]]
+    """The ends of each score's 95% interval."""
+
+    def with_interval(self, score: str) -> str:
+        return interval_text(getattr(self, score), self.intervals[score])
+
+
+def interval_text(value: float, ends: Sequence[float]) -> str:
+    return f"{value:.3f} ({ends[0]:.3f} to {ends[1]:.3f})"
+
+
+class SplitCounts(NamedTuple):
+    """Numbers of images in each split."""
+
+    train: int
+    validation: int
+    test: int
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """What a run remembers of its dataset, besides the split of each image."""
+
+    fingerprint: str
+    """Names the images with their labels and splits."""
+    pictures: str
+    """Names the images alone."""
+    images: int
+    classes: dict[str, SplitCounts]
+    source_side: int
+    """The median shorter side of the training images."""
+    groups: int = 0
+    copy_sets: int = 0
+    copies: int = 0
+    left_out: dict[str, int] = field(default_factory=dict)
+    """Numbers of readable images that are not used, by the reason."""
+    skipped: int = 0
+    """Files that could not be read or had no label."""
+    unscored: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    name: str = "data"
+
+    @property
+    def totals(self) -> SplitCounts:
+        return SplitCounts(*map(sum, zip(*self.classes.values(), strict=True)))

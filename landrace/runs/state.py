@@ -1,0 +1,254 @@
+"""A run as its journal tells it. Status, resume, MLflow, reports and export all read this."""
+
+import os
+from typing import Any, NamedTuple
+
+from landrace.runs.candidate import Population
+from landrace.runs.events import (
+    ChampionsChosen,
+    Created,
+    Ended,
+    EpochsDone,
+    Event,
+    EvolutionClosed,
+    FinalistsChosen,
+    JobFinished,
+    JobStarted,
+    Started,
+    Tested,
+)
+from landrace.runs.journal import Journal, is_run
+from landrace.runs.plan import Plan
+from landrace.runs.records import Role
+from landrace.runs.training import Training
+from landrace.util.errors import InputError, suggest
+from landrace.util.pareto import pareto_front
+from landrace.util.store import Store
+from landrace.util.units import Budget
+
+
+class TimelinePoint(NamedTuple):
+    """A candidate's score, and how much of the budget had been spent when it came back."""
+
+    spent_seconds: float
+    spent_epochs: int
+    training: str
+    val_score: float
+
+
+class RunState:
+    """The sum of a journal's events. Only `apply` changes it."""
+
+    head: Created
+    """The first entry. It is there once `exists` is true."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.journal = store, Journal(store)
+        self.exists = False
+        self.start = Started(budget=None, extends=False, workers=0, threads=1)
+        """The latest start."""
+        self.trainings: dict[str, Training] = {}
+        self.population = Population()
+        """The trainings that a strategy chose."""
+        self.leaders: dict[str, Training] = {}
+        """The candidate of each family that stands highest."""
+        self.timeline: list[TimelinePoint] = []
+        self.spent_seconds, self.spent_epochs = 0.0, 0
+        self.evolution_closed = False
+        self.finalists: FinalistsChosen | None = None
+        self.champions_chosen = False
+        self.rounds: list[dict[str, str]] = []
+        """The champions of each finals. Every round opens the test set."""
+        self.ended: Ended | None = None
+        self.time = 0.0
+        """Of the latest entry."""
+
+    def refresh(self) -> bool:
+        """Read the journal's new entries. Returns whether there were any."""
+        before = self.journal.length
+        for event in self.journal.read_new():
+            self.apply(event)
+        return self.journal.length > before
+
+    def apply(self, event: Event) -> None:
+        self.spent_seconds, self.time = max(self.spent_seconds, event.spent), event.time
+        match event:
+            case Created():
+                self.head, self.exists = event, True
+            case Started():
+                self._start(event)
+            case JobStarted():
+                self._start_job(event)
+            case EpochsDone():
+                self._add_epochs(event)
+            case JobFinished():
+                self._finish_job(event)
+            case EvolutionClosed():
+                self.evolution_closed = True
+            case FinalistsChosen():
+                self.finalists = event
+            case ChampionsChosen():
+                self.rounds.append(event.champions)
+                self.champions_chosen = True
+            case Tested():
+                self.trainings[event.model.members[0].training].tests[event.model] = event
+            case Ended():
+                self.ended = event
+
+    def _start(self, event: Started) -> None:
+        self.start, self.ended = event, None
+        if event.extends:
+            self.evolution_closed, self.finalists, self.champions_chosen = False, None, False
+            for training in self.trainings.values():
+                training.timed_out = False
+
+    def _start_job(self, event: JobStarted) -> None:
+        if event.new:
+            settled: dict[str, Any] = {
+                "metric": self.metric,
+                "threads": self.start.threads,
+                "created": event.time,
+            }
+            made = self.trainings[event.id] = Training(event.id, **vars(event.new) | settled)
+            if made.role is Role.REPEAT:
+                self.trainings[made.parents[0]].repeats.append(made)
+            elif made.genes:
+                self.population.add(made)
+        training = self.trainings[event.id]
+        training.running_to = event.stop
+        self.spent_epochs += event.stop - training.epochs
+        if training.genes:
+            self.population.job_started(event.stop - training.epochs)
+
+    def _add_epochs(self, event: EpochsDone | JobFinished) -> Training:
+        training = self.trainings[event.id]
+        training.add_epochs(event.epochs)
+        training.updated = event.time
+        return training
+
+    def _finish_job(self, event: JobFinished) -> None:
+        training = self._add_epochs(event)
+        stop, training.running_to = training.running_to or 0, None
+        training.failure = event.failure
+        training.seconds += event.seconds
+        untrained = 0 if event.failure else stop - training.epochs
+        training.timed_out = untrained > 0 and not event.cancelled
+        self.spent_epochs -= untrained
+        if training.genes and (event.epochs or event.failure):
+            self.population.results.append((training, stop - untrained))
+        if training.role is not Role.CANDIDATE:
+            return
+        self._update_leader(training)
+        if training.val_score is not None and event.epochs:
+            spent = (self.spent_seconds, self.spent_epochs)
+            self.timeline.append(TimelinePoint(*spent, training.id, training.val_score))
+
+    def _update_leader(self, training: Training) -> None:
+        family = training.family
+        leader = self.leaders.get(family)
+        if leader is training and training.failure:
+            del self.leaders[family]
+            if others := self.ranked(family):
+                self.leaders[family] = others[0]
+        elif training.standing > (leader.standing if leader else (0, 0.0)):
+            self.leaders[family] = training
+
+    @property
+    def ending(self) -> str | None:
+        """How the latest start ended, if it said."""
+        return self.ended.state if self.ended else None
+
+    @property
+    def plan(self) -> Plan:
+        """Of a search."""
+        assert self.head.plan
+        return self.head.plan
+
+    @property
+    def metric(self) -> str:
+        return str(self.head.settings.get("score", "macro_f1"))
+
+    @property
+    def second_objective(self) -> str | None:
+        """The size that a search minimizes as well, if any."""
+        return self.head.settings.get("minimize")
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.head.data.classes)
+
+    @property
+    def budget(self) -> Budget | None:
+        return self.start.budget or (self.head.budget if self.exists else None)
+
+    def with_role(self, *roles: Role) -> list[Training]:
+        # A copy, since the terminal's thread reads while the driver's thread adds.
+        return [training for training in list(self.trainings.values()) if training.role in roles]
+
+    @property
+    def candidates(self) -> list[Training]:
+        return self.with_role(Role.CANDIDATE)
+
+    @property
+    def references(self) -> list[Training]:
+        return self.with_role(Role.REFERENCE)
+
+    def ranked(self, family: str | None = None) -> list[Training]:
+        """The candidates that have a score, best first."""
+        chosen = [c for c in self.candidates if c.has_score and family in (None, c.family)]
+        return sorted(chosen, key=lambda candidate: candidate.standing, reverse=True)
+
+    @property
+    def champions(self) -> dict[str, Training]:
+        latest = self.rounds[-1] if self.rounds else {}
+        return {family: self.trainings[name] for family, name in latest.items()}
+
+    @property
+    def winner(self) -> Training | None:
+        return max(self.champions.values(), key=lambda c: c.mean_standing, default=None)
+
+    def front(self, measure: str | None = None) -> list[Training]:
+        """The finished candidates that none beats on both score and size, smallest first."""
+        if not (measure := measure or self.second_objective):
+            return []
+        finished = [candidate for candidate in self.candidates if candidate.finished]
+        return [finished[i] for i in pareto_front([(c.score, c.size(measure)) for c in finished])]
+
+    def state_of(self, training: Training, driver_alive: bool = True) -> str:
+        """One word for status and MLflow."""
+        if training.failure:
+            return "failed"
+        if training.running_to and driver_alive and not self.ended:
+            return "running"
+        if training.finished:
+            return "finished"
+        return "stopped" if self.ending == "finished" else "paused"
+
+    def find(self, name: str) -> Training:
+        """The training that a user named."""
+        if name not in self.trainings:
+            listed = [training.id for training in self.ranked()[:8] + self.references]
+            raise InputError(f"{self.store} has no candidate {name}. {suggest(name, listed)}")
+        return self.trainings[name]
+
+
+def run_beside(model: Store) -> Store:
+    """The run of a `train` command, which holds photographs and so is not in the model folder."""
+    if is_run(inside := Store(f"{model}/run")):
+        # Where format 1 kept it. MLflow's database there holds absolute paths, so it stays.
+        return inside
+    if not model.folder and model.location.count("/") < 3:
+        raise InputError(f"{model} is a whole bucket. Give a folder in it.")
+    return Store(f"{os.path.abspath(model.folder) if model.folder else model}-run")
+
+
+def read_run(location: str) -> RunState:
+    """The run at a location, or the one that trained the model folder there."""
+    state = RunState(Store(location))
+    if not (state.store.folder and state.store.folder.is_file()):
+        state.refresh()
+        if not state.exists and state.store.name and is_run(run := run_beside(state.store)):
+            return read_run(str(run))
+    if not state.exists:
+        raise InputError(f"{location} is not a run. Give the folder that was a search's --out.")
+    return state

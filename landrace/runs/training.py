@@ -1,0 +1,111 @@
+"""One recipe's training in a run, as the journal tells it."""
+
+from dataclasses import dataclass, field, replace
+from statistics import mean
+
+from landrace.recipes.genes import Genome
+from landrace.recipes.recipe import Recipe
+from landrace.runs.candidate import Candidate
+from landrace.runs.events import Tested
+from landrace.runs.records import Checkpoint, Epoch, Failure, ModelArtifact, Role, TestResult
+from landrace.util.units import compact
+
+# Far below the step between two scores, so that log loss only ever breaks a tie.
+_TIE_BREAK = 1e-9
+
+
+@dataclass(eq=False, kw_only=True)
+class Training(Candidate[str]):
+    """A candidate, a reference, or a repeat of a candidate with another seed."""
+
+    role: Role
+    recipe: Recipe
+    parameters: int
+    macs: int
+    metric: str
+    """Which validation score it is judged by."""
+    threads: int
+    created: float
+    updated: float = 0.0
+    latency_ms: float | None = None
+    fold: int = 0
+    history: list[Epoch] = field(default_factory=list)
+    failure: Failure | None = None
+    timed_out: bool = False
+    """Its last job stopped early, because the budget's time ran out."""
+    repeats: list["Training"] = field(default_factory=list)
+    tests: dict[ModelArtifact, Tested] = field(default_factory=dict)
+    """Of its weights now, and of earlier ones if it has trained on since."""
+
+    def add_epochs(self, epochs: list[Epoch]) -> None:
+        self.history += epochs
+        self.scores += [
+            e.val_score(self.metric) - _TIE_BREAK * min(e.val_loss, 100) for e in epochs
+        ]
+
+    @property
+    def family(self) -> str:
+        """The family that it competes in."""
+        return self.recipe.network.competes_as
+
+    @property
+    def finished(self) -> bool:
+        return self.epochs == self.recipe.epochs and not self.failure
+
+    @property
+    def val_score(self) -> float | None:
+        return self.history[-1].val_score(self.metric) if self.has_score else None
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.id, self.epochs)
+
+    @property
+    def model(self) -> ModelArtifact:
+        return ModelArtifact((self.checkpoint,), self.fold)
+
+    @property
+    def test(self) -> TestResult | None:
+        """The test scores of its weights as they are now."""
+        return self.tests[self.model].test if self.model in self.tests else None
+
+    @property
+    def predictions_file(self) -> str:
+        """Of a training that has a `test`."""
+        return self.tests[self.model].predictions
+
+    @property
+    def seeds(self) -> list["Training"]:
+        """Itself and its finished repeats."""
+        return [self, *(repeat for repeat in self.repeats if repeat.finished)]
+
+    @property
+    def mean_score(self) -> float:
+        return mean(seed.val_score or 0.0 for seed in self.seeds)
+
+    @property
+    def mean_standing(self) -> tuple[int, float]:
+        return self.standing[0], mean(seed.standing[1] for seed in self.seeds)
+
+    @property
+    def replayable_recipe(self) -> Recipe:
+        """The recipe, with what the machine settled that also changes the weights."""
+        parts = max((epoch.micro_batches for epoch in self.history), default=1)
+        return replace(self.recipe, threads=self.threads, micro_batches=parts)
+
+    @property
+    def shown_genes(self) -> Genome:
+        """The genes under the names that a recipe uses."""
+        return {name.removeprefix("sgd_"): value for name, value in self.genes.items()}
+
+    @property
+    def description(self) -> str:
+        """Such as `ResNet basic 2-2-2-2 with 11.2M parameters, at 224 px`."""
+        recipe = self.recipe
+        network = f"{recipe.family.title} {recipe.network.label}".strip()
+        return f"{network} with {compact(self.parameters)} parameters, at {recipe.image_size} px"
+
+    def size(self, measure: str) -> float:
+        """Its `parameters`, `macs` or `latency`."""
+        sizes = {"parameters": self.parameters, "macs": self.macs, "latency": self.latency_ms}
+        return float(sizes[measure] or 0)

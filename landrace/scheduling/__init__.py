@@ -1,0 +1,1 @@
+"""Decide which task is next. It needs only a journal and a clock."""

@@ -1,0 +1,124 @@
+"""The phase that retrains the best candidates with new seeds, and chooses the champions."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import product
+
+from landrace.planning import constants
+from landrace.planning.problem import Problem
+from landrace.recipes.recipe import Recipe
+from landrace.runs.events import ChampionsChosen, FinalistsChosen
+from landrace.runs.records import Role
+from landrace.runs.training import Training
+from landrace.scheduling.budget import BudgetTracker
+from landrace.scheduling.jobs import Jobs
+from landrace.scheduling.phase import Phase
+from landrace.train.tasks import Task
+from landrace.util.errors import LandraceError
+from landrace.util.seeds import derive_seed
+
+_Contest = tuple[list[Training], int]
+"""A family's finalists, and the new seeds for each."""
+
+
+def repeat_of(candidate: Training, number: int) -> tuple[str, Recipe]:
+    """The name and recipe of a candidate's repeat, counted from one."""
+    seed = derive_seed(candidate.recipe.seed, "repeat", number)
+    return f"{candidate.id}-seed{number}", replace(candidate.recipe, seed=seed)
+
+
+class FinalsPhase(Phase):
+    """The best of many validation scores is partly luck, which new seeds average out."""
+
+    def __init__(self, jobs: Jobs, problem: Problem, budget: BudgetTracker) -> None:
+        super().__init__(jobs)
+        self._budget, plan = budget, self.state.plan
+        self._first_recipe = problem.recipe(plan.starting_genomes[0], plan.epochs)
+
+    def reserve(self) -> float:
+        budget, plan = self._budget, self.state.plan
+        best = max(self.state.leaders.values(), key=lambda leader: leader.standing, default=None)
+        repeat = budget.cost(best.recipe if best else self._first_recipe, plan.epochs)
+        two_repeats = budget.makespan([repeat] * 2)
+        if two_repeats >= constants.DEAREST_REPEATS_SHARE * budget.amount:
+            return 0.0
+        every_repeat = math.prod(constants.FINALS_STEPS[-1]) * len(plan.families) * two_repeats / 2
+        usual = max(constants.FINALS_SHARE * budget.amount, budget.reserve_margin * two_repeats)
+        return min(usual, every_repeat)
+
+    @property
+    def blocking(self) -> bool:
+        return not self.state.champions_chosen
+
+    def next_task(self, reserved: Callable[[], float]) -> Task | None:
+        state, record = self.state, self.jobs.recorder.record
+        if state.champions_chosen:
+            return None
+        if not state.finalists:
+            most = constants.LARGEST_FINALS_SHARE * self._budget.amount
+            record(self._choose_finalists(min(self._budget.left() - reserved(), most)))
+        assert state.finalists
+        task = self._next_repeat(state.finalists)
+        if not (task or any(repeat.running_to for repeat in state.with_role(Role.REPEAT))):
+            record(self._choose_champions(state.finalists))
+        return task
+
+    def _cost(self, contests: Iterable[_Contest]) -> float:
+        """Of the repeats that have not been trained yet."""
+        costs = [
+            self._budget.cost(candidate.recipe, candidate.recipe.epochs)
+            for finalists, seeds in contests
+            for candidate, number in product(finalists, range(1, seeds + 1))
+            if repeat_of(candidate, number)[0] not in self.state.trainings
+        ]
+        return self._budget.makespan(costs)
+
+    def _choose_finalists(self, room: float) -> FinalistsChosen:
+        """As many finalists and seeds as fit in `room`, with the best family served first."""
+        if not (ranked := self.state.ranked()):
+            failures = [t.failure for t in self.state.trainings.values() if t.failure]
+            cause = (
+                f"The last failure: {failures[-1]}" if failures else "Give it a larger --budget."
+            )
+            raise LandraceError(f"No candidate has a score. {cause}")
+        best = {
+            family: self.state.ranked(family) for family in dict.fromkeys(c.family for c in ranked)
+        }
+        contests: dict[str, _Contest] = {family: (own[:1], 0) for family, own in best.items()}
+
+        def offer(family: str, count: int, seeds: int) -> None:
+            contest = [candidate for candidate in best[family][:count] if candidate.finished], seeds
+            if contest[0] and self._cost((contests | {family: contest}).values()) <= room:
+                contests[family] = contest
+
+        for step, family in product(constants.FINALS_STEPS, best):
+            offer(family, *step)
+        for family in [family for family, (_, seeds) in contests.items() if not seeds]:
+            # Too little for a contest still buys the spread over seeds.
+            offer(family, 1, 1)
+        return FinalistsChosen(
+            {family: [c.id for c in finalists] for family, (finalists, _) in contests.items()},
+            {family: seeds for family, (_, seeds) in contests.items()},
+        )
+
+    def _next_repeat(self, chosen: FinalistsChosen) -> Task | None:
+        for family, names in chosen.finalists.items():
+            for number, finalist in product(range(1, chosen.seeds[family] + 1), names):
+                candidate = self.state.trainings[finalist]
+                name, recipe = repeat_of(candidate, number)
+                # Workers may have been lost since the finalists were chosen.
+                in_time = self._budget.cost(candidate.recipe, recipe.epochs) <= self._budget.left()
+                if name not in self.state.trainings and in_time:
+                    return self.jobs.start(
+                        name, Role.REPEAT, recipe, recipe.epochs, parents=(finalist,)
+                    )
+        return None
+
+    def _choose_champions(self, chosen: FinalistsChosen) -> ChampionsChosen:
+        def standing(name: str) -> tuple[int, float]:
+            return self.state.trainings[name].mean_standing
+
+        return ChampionsChosen(
+            {f: max(names, key=standing) for f, names in chosen.finalists.items()}
+        )

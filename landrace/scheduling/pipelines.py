@@ -1,0 +1,76 @@
+"""The phases of each command, in order."""
+
+import math
+from itertools import product
+
+from landrace.models.cost import cost_of
+from landrace.planning import constants
+from landrace.planning.estimates import Estimator
+from landrace.planning.problem import Problem
+from landrace.runs.events import EvolutionClosed
+from landrace.runs.recorder import Recorder
+from landrace.runs.records import Role
+from landrace.runs.training import Training
+from landrace.scheduling.budget import BudgetTracker, TimeTracker
+from landrace.scheduling.evolution import EvolutionPhase, MeasureLatency
+from landrace.scheduling.finals import FinalsPhase
+from landrace.scheduling.jobs import Jobs
+from landrace.scheduling.phase import FixedTrainings
+from landrace.scheduling.retention import Retention
+from landrace.scheduling.scheduler import Scheduler
+from landrace.scheduling.testing import CandidateTests, ChampionTests
+
+
+def _stop_breeding(jobs: Jobs) -> None:
+    """For --finish. Of its lost jobs, a family keeps its leader's, or else its first."""
+    if not jobs.state.evolution_closed:
+        jobs.recorder.record(EvolutionClosed())
+    kept = dict(jobs.state.leaders)
+    for candidate in jobs.state.candidates:
+        if candidate.running_to and kept.setdefault(candidate.family, candidate) is not candidate:
+            jobs.cancel(candidate)
+
+
+def search_scheduler(
+    recorder: Recorder, problem: Problem, measure_latency: MeasureLatency, finish_now: bool = False
+) -> Scheduler:
+    """For a search whose journal has its head and this start."""
+    state, jobs = recorder.state, Jobs(recorder)
+    assert state.budget
+    kind = TimeTracker if state.budget.timed else BudgetTracker
+    budget = kind(recorder, state.budget, Estimator(problem.data, state.plan.speed))
+    if finish_now:
+        _stop_breeding(jobs)
+    references = {name: (recipe, 0) for name, recipe in state.plan.references.items()}
+    phases = [
+        FixedTrainings(jobs, Role.REFERENCE, references),
+        EvolutionPhase(jobs, problem, budget, measure_latency),
+        FinalsPhase(jobs, problem, budget),
+        tests := ChampionTests(jobs, budget),
+    ]
+
+    def time_limit(training: Training) -> float:
+        if finish_now and training.role is Role.REFERENCE:
+            return 0.0
+        # Tests run side by side, and their reserve counts them one after another.
+        return budget.seconds_left() - tests.reserve() / 2 + constants.OVERRUN_SHARE * budget.amount
+
+    retention = Retention(state, problem.settings.checkpoint_limit)
+    return Scheduler(jobs, phases, time_limit, [budget.observe, retention.after_job])
+
+
+def fold_name(recipe_name: str, fold: int, folds: int) -> str:
+    return f"{recipe_name}-fold{fold + 1}" if folds > 1 else recipe_name
+
+
+def fixed_scheduler(recorder: Recorder) -> Scheduler:
+    """For `train` and `compare`."""
+    head, jobs, classes = recorder.state.head, Jobs(recorder), len(recorder.state.classes)
+    # The longest first, so that workers end together.
+    recipes = sorted(head.recipes.items(), key=lambda r: -r[1].epochs * cost_of(r[1], classes).macs)
+    wanted = {
+        fold_name(name, fold, head.folds): (recipe, fold)
+        for (name, recipe), fold in product(recipes, range(head.folds))
+    }
+    phases = [FixedTrainings(jobs, Role.CANDIDATE, wanted), CandidateTests(jobs)]
+    return Scheduler(jobs, phases, after_job=[Retention(recorder.state, math.inf).after_job])

@@ -1,0 +1,1 @@
+"""Mirror runs into MLflow, register models and serve its UI. The only importer of MLflow."""

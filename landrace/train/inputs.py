@@ -1,0 +1,57 @@
+"""A worker's access to the images and weights that its tasks need."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from landrace.data.cache import Split
+from landrace.recipes.recipe import Recipe
+from landrace.train.device import release_memory, required_device
+from landrace.train.loader import BatchLoader
+from landrace.train.tasks import Heartbeat, SharedFile, WorkerContext
+from landrace.util.store import Store
+
+
+@lru_cache(maxsize=4)
+def _cached_loader(
+    context: WorkerContext, file: Path, fold: int, split: str, stream: bool
+) -> BatchLoader:
+    part, device = context.folds[fold][split], required_device(context.gpu)
+    return BatchLoader(Split(file, part.rows, part.labels), device, False if stream else None)
+
+
+@dataclass
+class Inputs:
+    """For one task. Files are fetched on first use, and images stay on the device between tasks."""
+
+    context: WorkerContext
+    heartbeat: Heartbeat
+    stream_images: bool = False
+    """Keep no images on the device, to leave its memory to the network."""
+
+    @property
+    def store(self) -> Store:
+        return Store(self.context.run)
+
+    @property
+    def classes(self) -> int:
+        return len(self.context.classes)
+
+    def _fetch(self, file: SharedFile) -> Path:
+        with self.heartbeat.while_waiting():
+            return file.present() or file.fetch(self.store)
+
+    def loader(self, recipe: Recipe, fold: int, split: str) -> BatchLoader:
+        file = self._fetch(self.context.images[recipe.image_size])
+        return _cached_loader(self.context, file, fold, split, self.stream_images)
+
+    def pretrained_weights(self, recipe: Recipe) -> Path | None:
+        return (
+            self._fetch(self.context.weights[recipe.network.weights]) if recipe.pretrained else None
+        )
+
+    def free_device(self) -> None:
+        """Drop the images of this task and of earlier ones, and stream from now on."""
+        self.stream_images = True
+        _cached_loader.cache_clear()
+        release_memory()

@@ -1,0 +1,141 @@
+"""What passes between the driver and a worker."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+from uuid import uuid4
+
+from filelock import FileLock
+
+from landrace.data.cache import Rows
+from landrace.recipes.recipe import Recipe
+from landrace.runs.records import Checkpoint, Epoch, Failure, ModelArtifact, TestResult
+from landrace.util.cache_folder import cache_folder
+from landrace.util.files import require_space
+from landrace.util.store import Store
+
+
+@dataclass(frozen=True)
+class SharedFile:
+    """A cache or weights file of the driver's, which other nodes fetch once through the run."""
+
+    path: Path
+    name: str
+    size: int
+
+    @property
+    def key(self) -> str:
+        return f"inputs/{self.name}"
+
+    def present(self) -> Path | None:
+        """Where this node has it, if it does."""
+        for path in (self.path, cache_folder("fetched") / self.name):
+            if path.is_file() and path.stat().st_size == self.size:
+                return path
+        return None
+
+    def fetch(self, store: Store) -> Path:
+        """Download it, unless another worker of this node has."""
+        target = cache_folder("fetched") / self.name
+        with FileLock(f"{target}.lock"):
+            if path := self.present():
+                return path
+            require_space(target.parent, self.size, f"A copy of {self.name}")
+            store.download(self.key, target)
+        return target
+
+
+@dataclass(frozen=True, eq=False)
+class WorkerContext:
+    """What every job of a run needs. It is sent to each worker once."""
+
+    run: str
+    classes: list[str]
+    folds: list[dict[str, Rows]]
+    images: dict[int, SharedFile]
+    weights: dict[str, SharedFile]
+    gpu: bool
+    threads: int
+    scratch: str = field(default_factory=lambda: f"inputs/{uuid4().hex}")
+    """A folder in the run for what nodes tell each other during this start."""
+
+    def files(self) -> list[SharedFile]:
+        return [*self.images.values(), *self.weights.values()]
+
+    def remove_inputs(self) -> None:
+        """Remove the nodes' copies from the run, by name, since a user may keep files there too."""
+        store = Store(self.run)
+        for file in self.files():
+            store.delete(file.key)
+        store.remove_if_empty("inputs")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """Anything that is sent to a worker."""
+
+    training: str
+    recipe: Recipe
+    fold: int = 0
+    micro_batches: int = 1
+    """The least number of parts to split a batch into."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainTask(Task):
+    """A job: train up to `stop` epochs."""
+
+    stop: int
+    start: Checkpoint | None = None
+    """Of any training with this network. A later checkpoint of its own, from a lost job, wins."""
+    seconds: float = math.inf
+    """Start no epoch that would end later than this. Zero only reads the checkpoint."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TestTask(Task):
+    """Score a model on the test split, and keep its answers in the run."""
+
+    __test__: ClassVar = False  # Despite its name, this is not for pytest.
+
+    model: ModelArtifact
+    picture_mistakes: bool = False
+
+
+@dataclass
+class TaskResult:
+    """What a worker sends back."""
+
+    history: list[Epoch] = field(default_factory=list)
+    """From the first epoch, not only this job's."""
+    seconds: float = 0.0
+    failure: Failure | None = None
+    test: TestResult | None = None
+
+
+@dataclass
+class Heartbeat:
+    """A task's signs of life, which the driver watches."""
+
+    beats: int = 0
+    history: list[Epoch] = field(default_factory=list)
+    waiting: bool = False
+    """A transfer is under way, which has time limits of its own."""
+
+    def beat(self) -> None:
+        self.beats += 1
+
+    @contextmanager
+    def while_waiting(self) -> Iterator[None]:
+        self.waiting = True
+        try:
+            yield
+        finally:
+            self.waiting = False
+
+
+Perform = Callable[[Task, WorkerContext, Heartbeat], TaskResult]
+"""What a worker does with a task: `landrace.train.worker.perform`, or a test's own."""

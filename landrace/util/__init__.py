@@ -1,0 +1,1 @@
+"""Errors, storage, files and units, which every other package uses."""

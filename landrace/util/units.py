@@ -1,0 +1,66 @@
+"""Budgets and quantities, as people type them and as they are shown."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from landrace.util.errors import InputError
+
+_NUMBER = r"(\d+(?:\.\d+)?|\.\d+)"
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
+    **dict.fromkeys(("d", "day", "days"), 86_400),
+}
+COUNT_UNITS = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9, "b": 1e9}
+BYTE_UNITS = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
+MILLISECOND_UNITS = {"": 1.0, "ms": 1.0, "s": 1e3}
+
+
+@dataclass(frozen=True)
+class Budget:
+    amount: float
+    unit: Literal["seconds", "epochs"]
+
+    @classmethod
+    def parse(cls, text: str) -> "Budget":
+        plain = text.lower().replace(" ", "")
+        if (match := re.fullmatch(r"(\d{1,9})epochs?", plain)) and int(match[1]):
+            return cls(int(match[1]), "epochs")
+        if len(plain) < 40 and re.fullmatch(rf"(?:{_NUMBER}[a-z]+)+", plain):
+            parts = re.findall(rf"{_NUMBER}([a-z]+)", plain)
+            seconds = sum(float(number) * _SECONDS.get(unit, math.nan) for number, unit in parts)
+            if seconds > 0:
+                return cls(seconds, "seconds")
+        raise InputError(f"{text!r} is not a budget. Write it like 15m, 2h, 1h30m or 300epochs.")
+
+    @property
+    def timed(self) -> bool:
+        return self.unit == "seconds"
+
+    def __str__(self) -> str:
+        return duration(self.amount) if self.timed else f"{self.amount:.0f}epochs"
+
+
+def duration(seconds: float) -> str:
+    """Such as 1h30m, which is also valid as a budget."""
+    whole = max(0, round(seconds))
+    parts = zip((whole // 3600, whole // 60 % 60, whole % 60), "hms", strict=True)
+    return "".join(f"{count}{unit}" for count, unit in parts if count) or "0s"
+
+
+def parse_quantity(value: object, units: dict[str, float], example: str) -> float:
+    text = re.sub(r"[ _]|,(?=\d{3}\b)", "", str(value).lower())
+    match = re.fullmatch(rf"({_NUMBER}(?:e\+?\d\d?)?)([a-z]*)", text)
+    if not match or match[3] not in units or not float(match[1]):
+        raise InputError(f"{value!r} is not understood. Write it like {example}")
+    return float(match[1]) * units[match[3]]
+
+
+def compact(count: float) -> str:
+    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= size:
+            return f"{count / size:.3g}{letter}"
+    return f"{count:.0f}"

@@ -1,0 +1,1 @@
+"""`search`, `train` and `compare`, on one shared start-up."""

@@ -1,0 +1,106 @@
+"""`train` and `compare`: recipes that are given, each trained in full and tested."""
+
+from uuid import uuid4
+
+from landrace.config import Operation
+from landrace.execution.pool import Pool
+from landrace.models.cost import cost_of
+from landrace.recipes.recipe import DataOptions, Recipe
+from landrace.runs.events import Created
+from landrace.runs.recorder import Recorder
+from landrace.runs.records import DataSummary
+from landrace.runs.state import RunState
+from landrace.scheduling.pipelines import fixed_scheduler
+from landrace.scheduling.scheduler import Scheduler
+from landrace.util.errors import InputError
+from landrace.util.machine import cores
+from landrace.util.units import Budget
+from landrace.workflows.inputs import Needs
+from landrace.workflows.request import Request
+from landrace.workflows.resume import check_same_recipes
+from landrace.workflows.workflow import Workflow
+
+
+class _Fixed(Workflow):
+    def __init__(
+        self, request: Request, recipes: dict[str, Recipe], operation: Operation, folds: int = 1
+    ) -> None:
+        self._request, self._recipes, self.operation, self.folds = (
+            request,
+            recipes,
+            operation,
+            folds,
+        )
+        self.most_jobs = len(recipes) * folds
+        first_name, self._first = next(iter(recipes.items()))
+        for name, recipe in recipes.items():
+            if (recipe.data, recipe.split_seed) != self.data_settings():
+                raise InputError(
+                    f"{name} splits the data differently from {first_name}. "
+                    "Give all the same split_seed and data settings with --set."
+                )
+            # This refuses a network that cannot take its image size, before the data is read.
+            cost_of(recipe, 2)
+
+    def adopt(self, state: RunState) -> None:
+        check_same_recipes(state, self._recipes, self.folds)
+
+    def data_settings(self) -> tuple[DataOptions, int]:
+        return self._first.data, self._first.split_seed
+
+    def has_work(self, state: RunState) -> bool:
+        return state.ending != "finished"
+
+    def needs(self, state: RunState, data: DataSummary) -> Needs:
+        return Needs.of(self._recipes.values())
+
+    def head(self, data: DataSummary, pool: Pool) -> Created:
+        self._check_batch_divides(data, pool)
+        return Created(uuid4().hex, self.command, data, recipes=self._recipes, folds=self.folds)
+
+    def _check_batch_divides(self, data: DataSummary, pool: Pool) -> None:
+        batch_size = self._first.batch_size
+        if self.shares_each_job(pool) and min(batch_size, data.totals.train) < 2 * pool.workers:
+            raise InputError(
+                f"A batch of {batch_size} is too small for {pool.workers} workers, "
+                "which need two images each. Use fewer workers."
+            )
+
+    def begin(self, state: RunState, pool: Pool) -> tuple[Budget | None, bool]:
+        self._check_batch_divides(state.head.data, pool)
+        say = self._request.observer.say
+        if self.folds > 1:
+            say(f"That split is set aside for {self.folds} folds over all the images.")
+        say(f"Training on {pool.describe()}.")
+        return None, False
+
+    def scheduler(self, recorder: Recorder) -> Scheduler:
+        return fixed_scheduler(recorder)
+
+
+class Train(_Fixed):
+    """One recipe. With several workers, they share each of its batches."""
+
+    command = "train"
+
+    def __init__(self, request: Request, recipe: Recipe, operation: Operation) -> None:
+        if recipe.threads and not (operation.threads or operation.workers):
+            operation = operation.model_copy(update={"threads": min(recipe.threads, cores())})
+        super().__init__(request, {"model": recipe}, operation)
+
+    def shares_each_job(self, pool: Pool) -> bool:
+        return pool.workers > 1
+
+    def conclude(self, state: RunState) -> None:
+        """Its result is the model folder, which the caller exports."""
+
+
+class Compare(_Fixed):
+    """Several recipes, side by side on the same splits."""
+
+    command = "compare"
+
+    def conclude(self, state: RunState) -> None:
+        from landrace.reports.comparison import write_comparison
+
+        write_comparison(state)

@@ -1,0 +1,70 @@
+"""Get a run's inputs ready: weights, the image cache, and what the run keeps of its data."""
+
+import io
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from landrace.data.cache import Rows
+from landrace.data.contact_sheet import contact_sheet
+from landrace.data.dataset import Dataset
+from landrace.data.sources.listing import SPLITS, VALIDATION
+from landrace.execution.pool import Pool
+from landrace.models.weights import find_weights
+from landrace.recipes.recipe import Recipe
+from landrace.runs.layout import COPIES_PICTURE, VALIDATION_SAMPLE
+from landrace.runs.state import RunState
+from landrace.train.tasks import SharedFile, WorkerContext
+from landrace.util.files import in_units
+from landrace.util.store import Store
+from landrace.workflows.observer import Observer
+
+_SAMPLE_IMAGES, _SAMPLE_BYTES = 500, 40e6
+
+
+class Needs(NamedTuple):
+    """The image sizes and the pretrained weights that a run's tasks may use."""
+
+    image_sizes: set[int]
+    weights: set[str]
+
+    @classmethod
+    def of(cls, recipes: Collection[Recipe]) -> "Needs":
+        weights = {recipe.network.weights for recipe in recipes if recipe.pretrained}
+        return cls({recipe.image_size for recipe in recipes}, weights)
+
+
+def _keep_record(store: Store, dataset: Dataset, cache: Path, validation: Rows) -> None:
+    """What `export` and `report` need, so that they work without the data."""
+    if not store.exists(VALIDATION_SAMPLE):
+        pixels = np.load(cache, mmap_mode="r")
+        count, file = int(min(_SAMPLE_IMAGES, _SAMPLE_BYTES / pixels[0].nbytes)), io.BytesIO()
+        np.savez(file, pixels=pixels[validation.rows[:count]], labels=validation.labels[:count])
+        if sheet := contact_sheet(dataset, most=12):
+            store.write(COPIES_PICTURE, sheet)
+        store.write(VALIDATION_SAMPLE, file.getvalue())
+
+
+def fetch_weights(names: Iterable[str]) -> dict[str, SharedFile]:
+    """Pretrained weights by name, downloaded if this machine lacks them."""
+    paths = {name: find_weights(name) for name in sorted(set(names))}
+    sizes = {name: path.stat().st_size for name, path in paths.items()}
+    return {n: SharedFile(p, f"{n}-{sizes[n]}.safetensors", sizes[n]) for n, p in paths.items()}
+
+
+def prepare_context(
+    state: RunState, pool: Pool, folds: Sequence[Dataset], needs: Needs, observer: Observer
+) -> WorkerContext:
+    """Cache the images, and gather all that the workers need."""
+    paths = folds[0].cache(needs.image_sizes, observer.progress)
+    images = {side: SharedFile(p, p.name, p.stat().st_size) for side, p in paths.items()}
+    size, largest = sum(file.size for file in images.values()), paths[max(paths)]
+    observer.say(f"Cache: {in_units(size)} in {largest.parent}.")
+    parts = [{split: fold.rows(split, state.classes) for split in SPLITS} for fold in folds]
+    _keep_record(state.store, folds[0], largest, parts[0][VALIDATION])
+    weights = fetch_weights(needs.weights)
+    return WorkerContext(
+        str(state.store), state.classes, parts, images, weights, pool.gpu, pool.threads
+    )

@@ -1,0 +1,186 @@
+"""`landrace search`: its plan, its budget and its report."""
+
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from uuid import uuid4
+
+from landrace.config import SearchSettings
+from landrace.execution.pool import Pool
+from landrace.models.speed import nominal_speed
+from landrace.planning.gpu_sharing import shared_planner
+from landrace.planning.planner import Planner
+from landrace.planning.problem import Problem
+from landrace.recipes.families import family_named
+from landrace.recipes.genes import Gene, Genome, values_of
+from landrace.recipes.recipe import DataOptions, Recipe
+from landrace.reports.words import plan_lines
+from landrace.runs.events import Created
+from landrace.runs.plan import Plan
+from landrace.runs.recorder import Recorder
+from landrace.runs.records import DataSummary
+from landrace.runs.state import RunState, read_run
+from landrace.scheduling.pipelines import search_scheduler
+from landrace.scheduling.scheduler import Scheduler
+from landrace.search.space import Space
+from landrace.util.cache_folder import cache_folder
+from landrace.util.errors import InputError
+from landrace.util.units import Budget
+from landrace.workflows.inputs import Needs
+from landrace.workflows.request import Request
+from landrace.workflows.resume import stored_settings
+from landrace.workflows.workflow import Workflow
+
+DEFAULT_BUDGET = Budget(30 * 60, "seconds")
+_INHERITED = 4
+# An extension is told of a new plan whose candidates could be this many times as costly.
+_WORTH_A_NEW_PLAN = 1.2
+
+
+def _inherited(location: str | None) -> list[Genome]:
+    """An earlier run's champions and its next best. Only their genes carry over."""
+    if location is None:
+        return []
+    earlier = read_run(location)
+    best = dict.fromkeys([*earlier.champions.values(), *earlier.ranked()[:_INHERITED]])
+    if not (genomes := [candidate.genes for candidate in best if candidate.genes]):
+        raise InputError(f"{location} has no scored candidate to start from.")
+    return genomes
+
+
+def _weights_in(genes: Mapping[str, Gene], problem: Problem) -> set[str]:
+    """The pretrained weights that any genome of a space would need."""
+    space, weights = Space(genes), set()
+    for family in values_of(genes["family"]) if problem.settings.pretrained else ():
+        names = family_named(family).weights_genes
+        for values in product(*(values_of(genes[name]) for name in names)):
+            genome = space.nearest({"family": family, **dict(zip(names, values, strict=True))})
+            weights.add(problem.recipe(genome).network.weights)
+    return weights
+
+
+def _contents(plan: Plan) -> set[object]:
+    return {*plan.families, *plan.references.items()}
+
+
+def _measure_latency(classes: int, recipe: Recipe) -> float | None:
+    from landrace.deploy import onnx
+
+    return onnx.measure_latency(recipe, classes)
+
+
+class Search(Workflow):
+    """A new search, or one that resumes, is extended or is told to finish."""
+
+    command = "search"
+
+    def __init__(self, request: Request, settings: SearchSettings, finish_now: bool) -> None:
+        self._request, self._finish_now = request, finish_now
+        self.operation = self._settings = settings
+        self._budget, self._extends = settings.budget or DEFAULT_BUDGET, False
+
+    def adopt(self, state: RunState) -> None:
+        self._settings = stored_settings(state, self._settings)
+        earlier, asked = state.budget or DEFAULT_BUDGET, self._settings.budget
+        if asked and earlier.unit != asked.unit:
+            raise InputError(
+                f"{state.store} has a budget of {earlier}, so give the new one in kind."
+            )
+        self._budget = asked or earlier
+        spent = state.spent_seconds if earlier.timed else state.spent_epochs
+        self._extends = self._budget.amount > max(earlier.amount, spent)
+
+    def data_settings(self) -> tuple[DataOptions, int]:
+        return self._settings.data, self._settings.split_seed
+
+    def has_work(self, state: RunState) -> bool:
+        # Format 1 could finish with a champion whose last weights were never tested.
+        tested = all(champion.test for champion in state.champions.values())
+        if state.ending == "finished" and tested and not self._extends:
+            self._request.observer.say("This search is finished. A larger --budget extends it.")
+            return False
+        return True
+
+    def _problem(self, state: RunState) -> Problem:
+        return Problem(self._settings, state.head.data, state.plan.latency_rates)
+
+    def needs(self, state: RunState, data: DataSummary) -> Needs:
+        if not state.exists:
+            problem = Problem(self._settings, data)
+            return Needs(set(), _weights_in(problem.genes, problem))
+        sizes, weights = Needs.of(state.plan.references.values())
+        weights |= _weights_in(state.plan.space, self._problem(state))
+        return Needs(sizes | set(state.plan.image_sizes), weights)
+
+    def head(self, data: DataSummary, pool: Pool) -> Created:
+        plan = self._plan(Problem(self._settings, data), pool)
+        settings, given = self._settings.identity(), self._settings.given()
+        return Created(uuid4().hex, "search", data, settings, given, self._budget, plan)
+
+    def _plan(self, problem: Problem, pool: Pool) -> Plan:
+        settings, budget, clock = self._settings, self._budget, self._request.clock
+        inherited, speed = _inherited(settings.warm_start), nominal_speed(pool.gpu)
+        if budget.timed:
+            from landrace.train.timing import measure_speed
+
+            self._request.observer.say("Measuring this hardware.")
+            speed = pool.call(measure_speed, pool.gpu, pool.threads, settings.precision)
+        if settings.needs_latency:
+            from landrace.deploy.onnx import measure_latency_rates
+
+            problem.latency_rates = measure_latency_rates(problem.classes)
+        disk = shutil.disk_usage(cache_folder()).free / 2
+        planner = Planner(problem, speed, pool.workers, clock.spent_seconds(), disk, inherited)
+        plan = planner.plan(budget)
+        return (budget.timed and self._plan_for_shared_gpus(planner, plan, pool)) or plan
+
+    def _plan_for_shared_gpus(self, planner: Planner, plan: Plan, pool: Pool) -> Plan | None:
+        def time_jobs(recipe: Recipe, counts: list[int]) -> dict[int, float]:
+            from landrace.train.gpu_sharing import time_side_by_side
+
+            images = planner.problem.data.totals[:2]
+            return pool.call(
+                time_side_by_side, recipe, planner.problem.classes, images, counts, True
+            )
+
+        shared = shared_planner(planner, plan, self._budget, pool.most_workers_per_gpu(), time_jobs)
+        if not shared:
+            return None
+        shared.spent_seconds = self._request.clock.spent_seconds()
+        # Slower workers may no longer finish a family or a reference in time.
+        fitted = shared.fit(self._budget)
+        if not (fitted and _contents(fitted) >= _contents(plan)):
+            return None
+        return replace(shared.plan(self._budget), workers_per_gpu=shared.workers // planner.workers)
+
+    def begin(self, state: RunState, pool: Pool) -> tuple[Budget | None, bool]:
+        plan, say = state.plan, self._request.observer.say
+        pool.share_gpus(plan.workers_per_gpu)
+        for line in plan_lines(plan, self._budget, pool.describe()):
+            say(line)
+        for note in self._extension_notes(state, pool) if self._extends else plan.notes:
+            say(note)
+        return self._budget, self._extends
+
+    def _extension_notes(self, state: RunState, pool: Pool) -> Iterator[str]:
+        yield f"Extending it from {state.budget}."
+        larger = Planner(self._problem(state), state.plan.speed, pool.workers).fit(self._budget)
+        if larger and larger.epoch_limit > _WORTH_A_NEW_PLAN * state.plan.epoch_limit:
+            again = ["landrace", "search", self._request.data, "--out", f"{state.store}-2"]
+            yield (
+                "The plan stays as it was. This budget would admit larger models in a new search: "
+                + shlex.join([*again, "--budget", str(self._budget), "--from", str(state.store)])
+            )
+
+    def scheduler(self, recorder: Recorder) -> Scheduler:
+        problem = self._problem(recorder.state)
+        latency = partial(_measure_latency, problem.classes)
+        return search_scheduler(recorder, problem, latency, self._finish_now)
+
+    def conclude(self, state: RunState) -> None:
+        from landrace.reports.html import write_reports
+
+        write_reports(state)

@@ -1,0 +1,72 @@
+"""Drive the real scheduler and journal on a simulated clock, without Ray or torch."""
+
+import heapq
+from random import Random
+
+from landrace.config import search_settings
+from landrace.models.speed import nominal_speed
+from landrace.planning.planner import Planner
+from landrace.planning.problem import Problem
+from landrace.runs.events import Created, Ended, Started
+from landrace.runs.recorder import Clock, Recorder
+from landrace.runs.records import DataSummary, Epoch, SplitCounts, TestResult
+from landrace.runs.state import RunState
+from landrace.scheduling.pipelines import search_scheduler
+from landrace.train.tasks import TaskResult, TestTask
+from landrace.util.store import Store
+from landrace.util.units import Budget
+
+
+def planner(images=1034, side=192, workers=2, gpu=False, **changes):
+    """For a dataset of about the size of beans."""
+    classes = dict.fromkeys("abc", SplitCounts(images // 3, images // 24, images // 24))
+    problem = Problem(search_settings(None, changes), DataSummary("f", "p", images, classes, side))
+    return Planner(problem, nominal_speed(gpu), workers, spent_seconds=10)
+
+
+class SimulatedClock(Clock):
+    def spent_seconds(self):
+        return self.earlier_seconds
+
+    now = spent_seconds
+
+
+class SimulatedSearch:
+    """Its jobs take `slowness` times what the plan expects."""
+
+    def __init__(self, folder, planner, budget, slowness=1.0):
+        self.store, self.planner, self.budget = Store(folder), planner, Budget.parse(budget)
+        self.slowness = slowness
+
+    def perform(self, task, state):
+        if isinstance(task, TestTask):
+            return TaskResult(seconds=1, test=TestResult(0.9, 0.9, 10, {}))
+        done = state.trainings[task.training].epochs
+        epoch = self.slowness * self.planner.estimator.epoch_seconds(task.recipe)
+        stop = min(task.stop, done + max(0 if done else 1, int(min(task.seconds, 1e9) / epoch)))
+        # Larger is better, which is what tempts a search to overspend.
+        final = 1 - 0.3 / (1 + epoch) + Random(task.training).gauss(0, 0.02)
+        scores = (final - 0.1 / number for number in range(1, stop + 1))
+        history = [Epoch(1, score, score, 1, 1, epoch) for score in scores]
+        return TaskResult(history, 1 + (stop - done) * epoch)
+
+    def run(self, until=lambda state: False, finish=False, budget=None):
+        """One start of a driver, from the journal alone. It is interrupted once `until` holds."""
+        state, clock, problem = RunState(self.store), SimulatedClock(), self.planner.problem
+        state.refresh()
+        clock.earlier_seconds, recorder = state.spent_seconds + 22, Recorder(state, clock)
+        if not state.exists:
+            plan, settings = self.planner.plan(self.budget), problem.settings.identity()
+            recorder.record(Created("id", "search", problem.data, settings, [], self.budget, plan))
+        self.budget = Budget.parse(budget) if budget else self.budget
+        recorder.record(Started(self.budget, bool(budget), self.planner.workers, 1))
+        scheduler, out = search_scheduler(recorder, problem, lambda recipe: 1.0, finish), []
+        while True:
+            while len(out) < self.planner.workers and (task := scheduler.next_task()):
+                result = self.perform(task, state)
+                heapq.heappush(out, (clock.now() + result.seconds, task.training, task, result))
+            if not out or until(state):
+                recorder.record(Ended("interrupted" if out else "finished"))
+                return state
+            clock.earlier_seconds, _, task, result = heapq.heappop(out)
+            scheduler.finish(task, result)

@@ -1,0 +1,103 @@
+"""Registered models."""
+
+import base64
+import json
+import shutil
+import subprocess
+import sys
+import urllib.request
+from dataclasses import replace
+
+import mlflow
+import numpy as np
+import pandas
+import pytest
+from PIL import Image
+
+import landrace
+from landrace.runs.events import MirrorSettings
+from landrace.tracking.mirror import Mirror
+from tests.support.commands import cli_json, example
+from tests.support.servers import free_port, serving
+
+
+@pytest.fixture(scope="module")
+def test_images(leaves):
+    images = cli_json("audit", leaves)["images"]
+    return {
+        str(leaves / image["path"]): image["label"] for image in images if image["split"] == "test"
+    }
+
+
+@pytest.mark.parametrize("family", ["resnet", "pddnet"])
+def test_pytorch_onnx_and_mlflow_agree(searched, test_images, tmp_path, monkeypatch, family):
+    run, folder = landrace.open_run(searched[0]), tmp_path / "models/beans"
+    run.export(folder, family=family)
+    answers = landrace.load_model(folder).predict(test_images)
+    expected = [answer["label"] for answer in answers]
+
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(next(iter(test_images)), "leaf.jpg")
+    names = {}
+    exec(example("models.md", "onnxruntime"), names)
+    labels, confidences = zip(*map(names["classify"], test_images), strict=True)
+    assert list(labels) == expected
+    assert confidences == pytest.approx([answer["confidence"] for answer in answers], abs=1e-3)
+
+    uri = run.status["tracking_uri"]
+    name = f"models:/leaves-{run.state.head.data.fingerprint[:6]}-{family}@champion"
+    files = [(tmp_path / path).read_bytes() for path in test_images]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    if family == "resnet":
+        loaded = mlflow.pyfunc.load_model(name)
+        assert list(loaded.predict(pandas.DataFrame({"image": files}))["label"]) == expected
+        return
+    port = free_port()
+    command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", name, "-p", str(port)]
+    with serving([*command, "--env-manager", "local"], f"http://127.0.0.1:{port}/ping"):
+        records = [{"image": base64.b64encode(file).decode()} for file in [*files, b"junk"]]
+        body = json.dumps({"dataframe_records": records}).encode()
+        request = urllib.request.Request(
+            f"http://127.0.0.1:{port}/invocations", body, {"Content-Type": "application/json"}
+        )
+        with urllib.request.urlopen(request) as reply:
+            *served, junk = json.load(reply)["predictions"]
+        noise = np.random.default_rng(0).integers(256, size=(700, 700, 3), dtype=np.uint8)
+        Image.fromarray(noise).save("leaf.jpg", quality=95)
+        assert (tmp_path / "leaf.jpg").stat().st_size > 380_000
+        line = example("models.md", "curl", "sh").replace("5001", str(port))
+        (asked,) = json.loads(subprocess.check_output(["sh", "-c", line]))["predictions"]
+    assert asked["label"] == landrace.load_model(folder).predict("leaf.jpg")[0]["label"]
+    assert [answer["label"] for answer in served] == expected and "not an image" in junk["error"]
+
+
+def test_the_alias_moves_only_to_a_higher_score_on_the_same_split(searched, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    uri = f"sqlite:///{tmp_path}/team.db"
+
+    def holder(name, score, fingerprint="same", seeds=5):
+        state = landrace.open_run(searched[0]).state
+        state.head.id, state.head.data = name, replace(state.head.data, fingerprint=fingerprint)
+        state.start.mlflow = MirrorSettings(model_name="leaves")
+        winner = state.winner
+        state.trainings, state.rounds = {winner.id: winner}, [{name: winner.id}]
+        winner.history[-1] = replace(winner.history[-1], val_macro_f1=score)
+        winner.repeats = [winner] * (seeds - 1)
+        mirror = Mirror(state, uri)
+        mirror.sync()
+        return int(
+            mirror.client.get_model_version_by_alias(
+                f"leaves-{state.winner.family}", "champion"
+            ).version
+        )
+
+    try:
+        assert [
+            holder("night", 0.8),
+            holder("trial", 0.7),
+            holder("other", 0.99, "else"),
+            holder("lucky", 0.85, seeds=1),
+            holder("best", 0.82),
+        ] == [1, 1, 1, 1, 5]
+    finally:
+        mlflow.set_tracking_uri(None)
