@@ -59,7 +59,9 @@ TOY = Family(
 def test_a_new_family_is_searched_and_exported(leaves, tmp_path):
     families = shutil.copytree(ROOT / "landrace", tmp_path / "landrace") / "recipes/families"
     (families / "toy.py").write_text(TOY)
-    table = (families / "__init__.py").read_text().replace("import ", "import toy, ")
+    table = (
+        (families / "__init__.py").read_text().replace("families import ", "families import toy, ")
+    )
     (families / "__init__.py").write_text(table.replace("FAMILIES = [\n", "FAMILIES = [toy.TOY,\n"))
     options = {"env": os.environ | {"PYTHONPATH": str(tmp_path)}, "cwd": tmp_path}
 
