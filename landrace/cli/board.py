@@ -15,6 +15,7 @@ from landrace.util.units import compact, duration
 
 
 def budget_line(state: RunState, spent_seconds: float) -> str:
+    """How much of the budget is used, and about how long the rest will take."""
     budget = state.budget
     if budget is None:
         return f"{duration(spent_seconds)} spent"
@@ -29,6 +30,7 @@ def budget_line(state: RunState, spent_seconds: float) -> str:
 def leaderboard(
     state: RunState, trainings: list[Training], live: Mapping[str, int] | None = None
 ) -> Table:
+    """`live` has the epochs so far of each running task. With None, the journal says what runs."""
     def row(t: Training) -> list[object]:
         epochs = (live or {}).get(t.id, t.epochs)
         busy = "running" if t.running_to else "testing"
@@ -48,6 +50,7 @@ def leaderboard(
 
 
 def print_outcome(state: RunState) -> None:
+    """The champions and references that have been tested, the verdict and its caveats."""
     rows = []
     for training in [*state.champions.values(), *state.references]:
         if training.test:
@@ -75,6 +78,7 @@ def print_outcome(state: RunState) -> None:
 
 
 def print_status(state: RunState, status: Mapping[str, object], most: int) -> None:
+    """What `landrace status` shows, with at most `most` candidates in the leaderboard."""
     spent = budget_line(state, float(str(status["spent_seconds"])))
     candidates = state.candidates
     say(f"{state.store}: {status['state']}, {spent}. {status['reason'] or ''}".strip())

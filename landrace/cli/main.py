@@ -44,6 +44,7 @@ def _options(
 
 
 def main() -> None:
+    """Run a command. An expected failure becomes one message and an exit status."""
     collect_garbage_rarely()
     # `ray job stop` and batch systems send SIGTERM, which should end a run as cleanly as Ctrl-C.
     for sign in (signal.SIGINT, signal.SIGTERM):

@@ -29,6 +29,7 @@ Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT, o
 
 
 def changes_from(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:
+    """The settings of `--set` and of the flags that were given. A flag wins over `--set`."""
     from landrace.config import parse_assignments
 
     given = {name: value for name, value in flags.items() if value is not None}

@@ -16,6 +16,7 @@ _NUMERIC = re.compile(r"[\d.,%()± /]+(to[\d. )]+)?[kMG]?|-?|unscored")
 
 
 def console(stderr: bool = False) -> Console:
+    """A console without markup. Into a pipe it is wide, so that table rows stay on one line."""
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
         made.width = 250
@@ -23,6 +24,7 @@ def console(stderr: bool = False) -> Console:
 
 
 def printable(text: object) -> str:
+    """Text without the control characters that a terminal would act on."""
     return _CONTROL.sub("?", str(text))
 
 
@@ -35,6 +37,7 @@ def print_json(document: Any) -> None:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    """Columns of numbers are aligned to the right, and None is shown as a dash."""
     cells = [["-" if cell is None else printable(cell) for cell in row] for row in rows]
     made = Table(box=None, header_style="bold", pad_edge=False, padding=(0, 1))
     for column, name in enumerate(header):

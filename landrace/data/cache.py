@@ -63,6 +63,7 @@ def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator
 
 
 def cache_bytes(images: int, side: int) -> int:
+    """The exact size of a cache file, by which an incomplete one is also recognised."""
     return _HEADER_BYTES + images * side * side * 3
 
 

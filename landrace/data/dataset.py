@@ -27,6 +27,8 @@ TWIN_OF = {split: f"its group is also in the {split} split" for split in (TEST, 
 
 @dataclass(slots=True)
 class Sample:
+    """A readable, labelled image. `identity` names its pixels, and `side` is its shorter side."""
+
     entry: Entry
     identity: str
     side: int
@@ -44,6 +46,8 @@ class Sample:
 
 @dataclass
 class Dataset:
+    """Every image of DATA: the samples, and each skipped file with its reason."""
+
     samples: list[Sample]
     """In the order of their pixels' names, so that file names and order change nothing."""
     skipped: list[tuple[str, str]]
@@ -54,19 +58,23 @@ class Dataset:
 
     @property
     def classes(self) -> list[str]:
+        """Those with a training image, in the order of the network's outputs."""
         return sorted({sample.label for sample in self.part(TRAIN)})
 
     @property
     def unscored(self) -> list[str]:
+        """The classes that lack validation images or test images."""
         held_out = [{sample.label for sample in self.part(split)} for split in SPLITS[1:]]
         return sorted(set(self.classes) - set.intersection(*held_out))
 
     @property
     def source_side(self) -> int:
+        """The median shorter side of the training images."""
         return median_low(sample.side for sample in self.part(TRAIN))
 
     @property
     def fingerprint(self) -> str:
+        """A name for the pixels, labels and splits in use. File names do not change it."""
         return digest(*((s.identity, s.label, s.split) for s in self.samples if s.split))
 
     def cache(self, sides: Iterable[int], progress: Progress = no_progress) -> dict[int, Path]:
@@ -75,6 +83,7 @@ class Dataset:
         return build_cache(files, [sample.identity for sample in self.samples], sides, progress)
 
     def rows(self, split: str, classes: list[str]) -> Rows:
+        """A split as a worker takes it. Labels are positions in `classes`; others are left out."""
         number = {name: index for index, name in enumerate(classes)}
         chosen = {
             row: sample
@@ -88,6 +97,7 @@ class Dataset:
         )
 
     def copies(self) -> list[list[Sample]]:
+        """Each set of two or more copies, the largest first."""
         by_picture = defaultdict(list)
         for sample in self.samples:
             by_picture[sample.picture].append(sample)
@@ -112,6 +122,7 @@ class Dataset:
         )
 
     def manifest(self, folds: Sequence["Dataset"] = ()) -> Manifest:
+        """The content of a run's `split.json`, with the splits of any cross-validation `folds`."""
         images = [
             ImageRecord(
                 path=sample.entry.path,
@@ -188,6 +199,7 @@ def read_dataset(location: str, options: DataOptions, progress: Progress = no_pr
 
 
 def _by_group(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
+    """The samples of each group, less the copies whose labels conflict."""
     groups = defaultdict(list)
     for sample in samples:
         if sample.left_out != CONFLICT:
@@ -200,6 +212,7 @@ def _counted(groups: dict[str, list[Sample]]) -> dict[str, Counter[str]]:
 
 
 def _place(dataset: Dataset, splits: dict[str, str]) -> None:
+    """Give each sample its group's split, and leave out classes that have no training image."""
     for sample in dataset.samples:
         if not sample.left_out:
             sample.split = splits.get(sample.group, TRAIN)
@@ -212,6 +225,11 @@ def _place(dataset: Dataset, splits: dict[str, str]) -> None:
 def load_dataset(
     location: str, options: DataOptions, split_seed: int = 0, progress: Progress = no_progress
 ) -> Dataset:
+    """Read, group and split the images.
+
+    The user's own split is kept, and a missing one is drawn from training. Of a group that the
+    user put in several splits, only the images in the last of train, validation and test are used.
+    """
     dataset = read_dataset(location, options, progress)
     splits, training = {}, {}
     for name, group in _by_group(dataset.samples).items():

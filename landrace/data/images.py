@@ -33,6 +33,7 @@ class UnreadableImageError(Exception):
 
 
 def is_clutter(name: str) -> bool:
+    """Whether a file or folder is hidden, made by an operating system, or landrace's cache."""
     return name.startswith(".") or name.lower() in _CLUTTER
 
 

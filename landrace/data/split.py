@@ -25,6 +25,7 @@ def components(links: Sequence[Sequence[Hashable]]) -> dict[Hashable, int]:
 
 
 def groups_per_class(groups: Iterable[Counter[str]]) -> Counter[str]:
+    """For each class, the number of groups that hold an image of it."""
     return Counter(label for labels in groups for label in labels)
 
 

@@ -49,6 +49,7 @@ def draw_leaf(label: str, rng: Random, side: int = 96) -> Image.Image:
 
 
 def draw_dataset(folder: Path, per_class: int = 100, side: int = 96, seed: int = 0) -> None:
+    """Write a folder for each class. The same seed draws the same leaves."""
     for label in CLASSES:
         (folder / label).mkdir(parents=True, exist_ok=True)
         for number in range(per_class):

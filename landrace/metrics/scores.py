@@ -33,6 +33,7 @@ def class_scores(confusion: Array) -> dict[str, Array]:
 
 
 def headline(confusion: Array) -> dict[str, float]:
+    """Accuracy, and macro F1 over the classes that have images."""
     return {
         "accuracy": float(confusion.trace() / confusion.sum()),
         "macro_f1": float(np.nanmean(class_scores(confusion)["f1"])),
@@ -44,6 +45,7 @@ def log_loss(labels: Array, logits: Array) -> float:
 
 
 def validation_scores(labels: Array, logits: Array) -> dict[str, float]:
+    """An epoch's `val_accuracy`, `val_macro_f1` and `val_loss`, before calibration."""
     scores = headline(confusion_matrix(labels, logits.argmax(1), logits.shape[1]))
     return {f"val_{name}": v for name, v in scores.items()} | {"val_loss": log_loss(labels, logits)}
 

@@ -45,6 +45,7 @@ def _colours(state: RunState) -> dict[str, str]:
 
 
 def to_bytes(figure: Figure, kind: str) -> bytes:
+    """A `png` or `pdf` file. A PDF holds `PDF_MARK`, so landrace may write over it later."""
     file = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
@@ -53,6 +54,7 @@ def to_bytes(figure: Figure, kind: str) -> bytes:
 
 
 def progress(state: RunState) -> Figure:
+    """Each job's validation score against the budget spent, and the best so far."""
     figure, axes = _figure()
     timed = state.budget is None or state.budget.timed
     spent = np.array([p.spent_seconds / 60 if timed else p.spent_epochs for p in state.timeline])
@@ -70,6 +72,7 @@ def progress(state: RunState) -> Figure:
 
 
 def size(state: RunState) -> Figure:
+    """Score against the second objective, or else parameters, with the Pareto front."""
     figure, axes = _figure()
     measure = state.second_objective or "parameters"
     unit, label = {"parameters": (1e6, "Million parameters"), "macs": (1e9, "GMAC")}.get(
@@ -127,6 +130,7 @@ def ancestry(state: RunState, winner: Training) -> list[Training]:
 
 
 def curves(state: RunState, shown: Sequence[Training]) -> Figure:
+    """Validation score by epoch: the `shown` trainings in colour, over the best in grey."""
     figure, axes = _figure()
     for training in state.ranked()[:_CURVES_SHOWN]:
         axes.plot(
@@ -149,6 +153,7 @@ def curves(state: RunState, shown: Sequence[Training]) -> Figure:
 
 
 def losses(winner: Training) -> Figure:
+    """Training and validation loss by epoch."""
     figure, axes = _figure()
     for key, label in (("train_loss", "training, augmented"), ("val_loss", "validation")):
         axes.plot(
@@ -164,6 +169,7 @@ def losses(winner: Training) -> Figure:
 
 
 def confusion(matrix: Any, classes: Sequence[str]) -> Figure:
+    """The confusion matrix, shaded by each cell's share of its true class."""
     counts, few = np.array(matrix), len(classes) <= _LABELLED_CLASSES
     side = min(9, 4.2 + 0.2 * len(classes))
     figure, axes = _figure(side * 0.85, side + 0.5)
@@ -189,6 +195,7 @@ def _roc_axes() -> tuple[Figure, Any]:
 
 
 def roc(predictions: Predictions, classes: Sequence[str]) -> Figure:
+    """Each class against the rest, with the six worst named, and the macro mean."""
     figure, axes = _roc_axes()
     grid, by_class = roc_curves(predictions.labels, predictions.probabilities)
     worst_first = sorted(by_class, key=lambda k: np.trapezoid(by_class[k], grid))
@@ -202,6 +209,7 @@ def roc(predictions: Predictions, classes: Sequence[str]) -> Figure:
 
 
 def roc_overlay(models: Mapping[str, Predictions]) -> Figure:
+    """One macro-mean ROC curve for each model."""
     figure, axes = _roc_axes()
     for name, predictions in models.items():
         grid, by_class = roc_curves(predictions.labels, predictions.probabilities)
@@ -211,6 +219,7 @@ def roc_overlay(models: Mapping[str, Predictions]) -> Figure:
 
 
 def true_positives(models: Mapping[str, Predictions], classes: Sequence[str]) -> Figure:
+    """Each model's correct answers in each class, beside the class's number of test images."""
     figure, axes = _figure(1.6 + 0.26 * len(classes), 7)
     rows = np.arange(len(classes))
     for number, (name, p) in enumerate(models.items()):

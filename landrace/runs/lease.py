@@ -27,6 +27,7 @@ def _place() -> str:
 
 
 def read_lease(store: Store) -> dict[str, Any]:
+    """Empty if there is no lease, or if it cannot be parsed."""
     try:
         return dict(json.loads(store.read(LEASE_FILE)))
     except (FileNotFoundError, ValueError, TypeError):
@@ -45,6 +46,7 @@ def _holder_alive(lease: dict[str, Any]) -> bool | None:
 
 
 def is_held(lease: dict[str, Any]) -> bool:
+    """Whether its driver is alive. One on another machine is judged by its last renewal."""
     if not lease:
         return False
     alive = _holder_alive(lease)
@@ -52,7 +54,7 @@ def is_held(lease: dict[str, Any]) -> bool:
 
 
 class Lease:
-    """It also carries the seconds spent, so that a driver that is killed still pays for them."""
+    """Keeps a run to one driver, and records the seconds spent in case that driver is killed."""
 
     def __init__(self, store: Store, spent: Callable[[], float]) -> None:
         self.store, self._spent, self._owner = store, spent, uuid4().hex
@@ -82,10 +84,12 @@ class Lease:
         return float(found.get("spent", 0))
 
     def check(self) -> None:
+        """Raise if another driver has taken the run over."""
         if read_lease(self.store).get("owner", self._owner) != self._owner:
             raise LandraceError(f"Another landrace has taken over {self.store}, so this one stops.")
 
     def release(self) -> None:
+        """Stop renewing, and remove the file unless it is now another driver's."""
         self._stop.set()
         self._thread.join()
         with suppress(OSError, LandraceError):

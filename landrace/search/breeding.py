@@ -15,10 +15,14 @@ from landrace.search.space import Space
 
 
 class Fitness(base.Fitness):
+    """For DEAP: raise the score, and lower the size."""
+
     weights = (1.0, -1.0)
 
 
 class Individual:
+    """A candidate in the form that DEAP selects from. Its score is the surrogate's prediction."""
+
     def __init__(self, candidate: Candidate[Any], score: float, size: float) -> None:
         self.candidate, self.fitness = candidate, Fitness((score, size))
 
@@ -38,6 +42,7 @@ def _drawing_from(rng: Random) -> Iterator[None]:
 
 
 def select(population: list[Individual], count: int, pareto: bool) -> list[Individual]:
+    """The best by score, or with `pareto` by NSGA-II on score and size."""
     chosen: list[Individual] = (tools.selNSGA2 if pareto else tools.selBest)(population, count)
     return chosen
 

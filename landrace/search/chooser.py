@@ -72,9 +72,11 @@ class Chooser:
         return not (self._paused(None) or self._propose(None, self._rng(), Strategy(self.history)))
 
     def _rng(self) -> Random:
+        """Seeded by the number of jobs so far, so that a resumed search draws the same."""
         return Random(derive_seed(self._seed, self.history.jobs))
 
     def _paused(self, affordable: Affordable | None) -> list[Candidate[Any]]:
+        """The best waiting candidates whose next rung fits the budget."""
         history = self.history
         waiting = [c for c in history.scored() if not c.running_to and c.epochs < history.rungs[-1]]
         return [
@@ -87,6 +89,7 @@ class Chooser:
     def _propose(
         self, affordable: Affordable | None, rng: Random, strategy: Strategy
     ) -> Proposal | None:
+        """The first admissible of the starting genomes, the strategy's and random draws."""
         history = self.history
         if history.epochs_left < history.rungs[0]:
             return None

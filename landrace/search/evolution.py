@@ -36,6 +36,8 @@ class Tuning:
 
 
 class Evolution(Strategy):
+    """Breeds many offspring with DEAP, and trains the one that the surrogate rates highest."""
+
     tuning = Tuning()
 
     def __init__(self, history: History) -> None:
@@ -43,18 +45,21 @@ class Evolution(Strategy):
         self.surrogate = Surrogate(history, self.tuning.length_scale, self.tuning.length_spread)
 
     def _founding(self) -> bool:
+        """Whether the first population is still too small to breed from."""
         history = self.history
         affordable = history.budget_epochs / history.rungs[0] / 4
         founders = max(3, history.initial or min(self.tuning.founders, affordable))
         return len(history.candidates) < founders or len(history.scored()) < founders // 2
 
     def _reach(self) -> float:
+        """The share of full mutation and optimism to use, which grows with the results."""
         if not self.history.initial:
             return 1.0
         seen = len(self.history.results) / self.tuning.results_to_full_reach
         return min(1.0, max(self.tuning.initial_reach, seen))
 
     def _sizes(self, genomes: list[Genome]) -> Array:
+        """The second objective of each genome, or zeros without one."""
         minimize = self.history.minimize
         return np.array([minimize(genome) if minimize else 0.0 for genome in genomes])
 
@@ -68,6 +73,7 @@ class Evolution(Strategy):
         return lead
 
     def _price(self, genomes: list[Genome]) -> Array:
+        """What to take off each genome's merit for the cost of its epochs."""
         cost = self.history.cost
         if cost is None:
             return np.zeros(len(genomes))
@@ -104,6 +110,7 @@ class Evolution(Strategy):
             yield offspring[int(np.argmax(merit - self._price(genomes)))]
 
     def promotion(self, paused: list[Candidate[Any]], rng: Random) -> Candidate[Any] | None:
+        """Starting genomes go first. After them, breeding and continuing take turns."""
         history, tuning = self.history, self.tuning
         if self._founding():
             return None

@@ -61,6 +61,7 @@ class History:
         return self.budget_epochs - self.population.spent_epochs
 
     def scored(self) -> list[Candidate[Any]]:
+        """The candidates that have a score and have not failed."""
         return self.population.scored()
 
     def next_rung(self, candidate: Candidate[Any]) -> int:

@@ -17,6 +17,8 @@ _TRIES = 12
 
 
 class Tpe(Strategy):
+    """Optuna's tree-structured Parzen estimator, with successive halving."""
+
     def proposals(self, admits: Admits, rng: Random) -> Iterator[Proposal]:
         import optuna
         from optuna.distributions import CategoricalDistribution, FloatDistribution
@@ -50,6 +52,8 @@ class Tpe(Strategy):
 
 
 class Nevergrad(Strategy):
+    """Nevergrad's two-point differential evolution, with successive halving."""
+
     def proposals(self, admits: Admits, rng: Random) -> Iterator[Proposal]:
         import nevergrad
 

@@ -35,6 +35,7 @@ class Space:
         return max(uses, key=uses.__getitem__, default="")
 
     def is_active(self, name: str, genome: Genome) -> bool:
+        """Whether the genome meets this gene's `when`. It need hold only the earlier genes."""
         for other, wanted in self._conditions[name]:
             if other not in genome or genome[other] not in wanted:
                 return False
@@ -49,6 +50,7 @@ class Space:
         return genome
 
     def positions(self, genome: Genome, inactive: float = 0.5) -> list[float]:
+        """The inverse of `decode`, with `inactive` for each gene that the genome lacks."""
         return [
             gene.position(genome[name]) if name in genome else inactive
             for name, gene in self.genes.items()

@@ -18,7 +18,7 @@ class Strategy:
         self.history = history
 
     def proposals(self, admits: Admits, rng: Random) -> Iterator[Proposal]:
-        """New genomes, best first. The study takes the first that it admits, else a random one."""
+        """New genomes, best first. The first admissible one is trained, or else a random one."""
         return iter(())
 
     def promotion(self, paused: list[Candidate[Any]], rng: Random) -> Candidate[Any] | None:

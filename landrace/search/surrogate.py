@@ -42,6 +42,12 @@ def _quietly() -> Iterator[None]:
 
 
 class Surrogate:
+    """Predicts on the scale of normal quantiles of rank, and not in the score's own units.
+
+    Results from all epochs are ranked together, and the epoch is an input. `length_scale` and
+    `spread` are the centre and the log width of the prior on each gene's length scale.
+    """
+
     noise = WhiteKernel(0.02, (1e-4, 2))
 
     def __init__(self, history: History, length_scale: float, spread: float) -> None:
@@ -67,6 +73,7 @@ class Surrogate:
         return np.hstack([np.empty((len(genomes), 0)), *columns])
 
     def encode_candidates(self, candidates: Sequence[Candidate[Any]]) -> Array:
+        """`encode`, remembered for each candidate."""
         new = [c for c in candidates if c.id not in self._encoded]
         if new:
             rows = self.encode([c.genes for c in new])
@@ -74,6 +81,7 @@ class Surrogate:
         return np.array([self._encoded[c.id] for c in candidates])
 
     def _inputs(self, results: Results) -> Array:
+        """Each result's genes, and its log epoch scaled so that the last rung is zero."""
         first, last = self.history.rungs[0], self.history.rungs[-1]
         epochs = np.log([epoch / last for _, epoch in results]) / max(np.log(last / first), 1)
         return np.column_stack([self.encode_candidates([c for c, _ in results]), epochs])
@@ -119,6 +127,7 @@ class Surrogate:
         return [(c, c.running_to) for c in self.history.candidates if c.running_to]
 
     def _fit(self) -> None:
+        """Fit again only if a job has gone out or come back since the last fit."""
         history = self.history
         if self._fitted_to == (len(history.results), history.jobs):
             return

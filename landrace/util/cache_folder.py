@@ -19,6 +19,7 @@ _FREED = ("images", "surveys", "unpacked", "remote", "fetched", "scratch", "mlfl
 
 
 def _own_folder() -> Path:
+    """The default cache, or a tagged folder inside LANDRACE_CACHE. An untagged one is refused."""
     if not (chosen := os.environ.get("LANDRACE_CACHE")):
         return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "landrace")
     folder = Path(chosen, CACHE_NAME).expanduser()

@@ -32,6 +32,7 @@ def last_line(error: BaseException) -> str:
 
 
 def check_format(what: object, found: object, supported: int) -> None:
+    """Refuse any format but the supported one, so migrate an earlier one before calling."""
     if str(found) != str(supported):
         raise InputError(
             f"{what} has format {found}, and this landrace reads format {supported}. "

@@ -30,6 +30,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def remove(path: Path) -> None:
+    """Remove a file, a link or a whole folder, if it exists. The caller must know it is ours."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
@@ -42,10 +43,12 @@ def size_on_disk(path: Path) -> int:
 
 
 def in_units(size: float) -> str:
+    """Bytes as text, such as `40 MB` or `1.2 GB`."""
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 
 def require_space(folder: Path, size: int, purpose: str) -> None:
+    """Raise unless `size` bytes are free in `folder`. `purpose` starts the message."""
     free = shutil.disk_usage(folder).free
     if size > free:
         raise LandraceError(

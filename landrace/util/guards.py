@@ -21,6 +21,7 @@ _SECRET_NAMES = re.compile(r"(AWS|MLFLOW|DATABRICKS|HF|RAY)_.*(SECRET|PASSWORD|T
 
 
 def set_guards() -> None:
+    """Set the variables for this process and its children. Importing landrace calls this."""
     os.environ.update(TELEMETRY_OFF)
     if sys.platform == "darwin":
         # Without this, the second of torch's and faiss's OpenMP libraries aborts the process.

@@ -1,4 +1,4 @@
-"""What this machine offers, and how long work on it reports progress."""
+"""This machine's cores and memory, and the callback by which slow steps report progress."""
 
 import gc
 import os
@@ -34,6 +34,7 @@ def cores() -> int:
 
 
 def free_memory() -> int:
+    """Available bytes, and no more than a container's limit."""
     return min([psutil.virtual_memory().available, *_cgroup_limit("memory.max")])
 
 

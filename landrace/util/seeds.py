@@ -4,6 +4,7 @@ from hashlib import sha256
 
 
 def digest(*parts: object) -> str:
+    """A hash of the parts' text. Stored runs and models hold these, so it must never change."""
     # hash() salts strings per process; a resumed search needs the same values.
     return sha256("/".join(map(str, parts)).encode(errors="surrogatepass")).hexdigest()[:24]
 

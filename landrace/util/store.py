@@ -52,6 +52,7 @@ class Store:
 
     @property
     def name(self) -> str:
+        """The last part of its path or address."""
         return self.folder.resolve().name if self.folder else self.location.rsplit("/", 1)[1]
 
     def is_inside(self, other: "Store") -> bool:
@@ -77,6 +78,7 @@ class Store:
             return bytes(stream.read())
 
     def write(self, name: str, content: bytes, durable: bool = False) -> None:
+        """With `durable`, a local file's content is on the disk before it gets its name."""
         if not self.folder:
             with self._bucket.open_output_stream(self._path(name), compression=None) as stream:
                 stream.write(content)
@@ -129,6 +131,7 @@ class Store:
         }
 
     def names(self, prefix: str = "") -> list[str]:
+        """The files below `prefix`, sorted, without unfinished writes."""
         return sorted(name for name in self.entries(prefix) if not is_scratch(name))
 
     def contents(self) -> set[str]:
@@ -140,6 +143,7 @@ class Store:
         return {name for name in found if name[:1] not in ("", ".") and name != "desktop.ini"}
 
     def exists(self, name: str) -> bool:
+        """Whether there is a file of this name. A folder does not count."""
         if self.folder:
             return Path(self._path(name)).is_file()
         return bool(self._bucket.get_file_info(self._path(name)).is_file)

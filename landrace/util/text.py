@@ -21,10 +21,12 @@ _LATEX = {
 
 
 def latex_text(text: object) -> str:
+    """Escape text so that LaTeX prints it as it is."""
     return "".join(_LATEX.get(sign, sign) for sign in str(text))
 
 
 def markdown_text(text: object) -> str:
+    """Escape text for Markdown, on one line so that it fits a table's cell."""
     return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(str(text).splitlines()))
 
 

@@ -21,11 +21,14 @@ MILLISECOND_UNITS = {"": 1.0, "ms": 1.0, "s": 1e3}
 
 @dataclass(frozen=True)
 class Budget:
+    """What a search may spend over all its starts: wall time, or the epochs of all trainings."""
+
     amount: float
     unit: Literal["seconds", "epochs"]
 
     @classmethod
     def parse(cls, text: str) -> "Budget":
+        """Read a budget such as `15m`, `1h30m` or `300epochs`."""
         plain = text.lower().replace(" ", "")
         if (match := re.fullmatch(r"(\d{1,9})epochs?", plain)) and int(match[1]):
             return cls(int(match[1]), "epochs")
@@ -52,6 +55,7 @@ def duration(seconds: float) -> str:
 
 
 def parse_quantity(value: object, units: dict[str, float], example: str) -> float:
+    """A number above zero with a suffix from `units`, such as `3M`. An error shows `example`."""
     text = re.sub(r"[ _]|,(?=\d{3}\b)", "", str(value).lower())
     match = re.fullmatch(rf"({_NUMBER}(?:e\+?\d\d?)?)([a-z]*)", text)
     if not match or match[3] not in units or not float(match[1]):
@@ -60,6 +64,7 @@ def parse_quantity(value: object, units: dict[str, float], example: str) -> floa
 
 
 def compact(count: float) -> str:
+    """A count to three digits, such as `11.2M`."""
     for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if count >= size:
             return f"{count / size:.3g}{letter}"

@@ -9,6 +9,7 @@ import landrace
 
 
 def versions() -> dict[str, str]:
+    """Those of landrace, Python and the main libraries, and a hash of landrace's own source."""
     # Two checkouts share a version number long after their code differs.
     source = sha256()
     for file in sorted(Path(landrace.__file__).parent.rglob("*.py"), key=Path.as_posix):

@@ -52,6 +52,7 @@ def parse_yaml(source: str | bytes, where: object) -> Any:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
+    """A file's top-level mapping. Its scalars are text, as from `parse_yaml`."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     if path.stat().st_size > MAX_BYTES:

@@ -41,6 +41,7 @@ def _strongest(record: Record) -> Array:
 
 
 def _new_index(sample: Array, vectors: int) -> Any:
+    """An exact index for few vectors, and for many an approximate one, trained on `sample`."""
     if vectors <= _EXACT_UP_TO or len(sample) < 1000:
         return faiss.IndexFlatL2(sample.shape[1])
     cells = max(1, min(int(2 * vectors**0.5), len(sample) // 40))

@@ -32,6 +32,7 @@ cv2.setNumThreads(0)
 
 
 def describe(image: Image.Image) -> Record:
+    """An image's `RECORD`, with the strongest features first."""
     grey = image.convert("L")
     scale = SIFT_SIDE / (grey.width * grey.height) ** 0.5
     frame = [min(max(round(side * scale), 16), 4 * SIFT_SIDE) for side in grey.size]
@@ -58,6 +59,7 @@ class Records:
         self._slots: dict[str, int] = {}
 
     def add(self, identity: str, record: Record) -> None:
+        """Identical pixels are stored once. Add every record before reading any."""
         if identity not in self._slots:
             self._slots[identity] = len(self._slots)
             self._file.write(record.tobytes())

@@ -33,6 +33,7 @@ def coarse(record: Record) -> Array:
 
 
 def _turns(image: Array) -> Iterator[Array]:
+    """The eight ways to flip an image and turn it by right angles."""
     for side in (image, image.T):
         yield from (side, side[::-1], side[:, ::-1], side[::-1, ::-1])
 
@@ -71,6 +72,7 @@ def same_whole(first: Record, second: Record) -> bool:
 
 
 def _to_thumbnail(record: Record) -> Array:
+    """The affine map from the frame of the SIFT points to the thumbnail."""
     x, y = THUMBNAIL / record["frame"]
     return np.array([[x, 0, x / 2 - 0.5], [0, y, y / 2 - 0.5], [0, 0, 1]])
 

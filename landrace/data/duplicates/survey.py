@@ -18,6 +18,8 @@ SURVEY_FORMAT = 1
 
 @dataclass
 class Survey:
+    """What opening a list of files showed. It is cached as JSON."""
+
     identities: list[str | None]
     """For each file, a name for its pixels, or None if it is unreadable."""
     sides: list[int]

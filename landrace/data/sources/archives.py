@@ -39,6 +39,7 @@ def unpacked(sources: list[Path], unpack: Callable[[Path], None]) -> Path:
 
 
 def check_expansion(path: Path, size: int, members: int) -> None:
+    """Refuse a file that would unpack to too many members, or too many bytes for its size."""
     limit = max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * path.stat().st_size)
     if size > limit or members > MAX_MEMBERS:
         raise InputError(
@@ -77,6 +78,7 @@ def _tar_members(path: Path) -> Iterator[Member]:
 
 
 def unpack_archive(path: Path) -> Path:
+    """The cache folder that holds the archive's files, unpacked on first use."""
     def unpack(folder: Path) -> None:
         members, total = _zip_members if path.suffix.lower() == ".zip" else _tar_members, 0
         for count, (name, size, opener) in enumerate(members(path), 1):

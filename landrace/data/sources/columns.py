@@ -30,6 +30,7 @@ class UnmatchedSettingError(InputError):
 
 
 def plain_name(name: str) -> str:
+    """A column's name in lower case, without spaces or punctuation: `Image ID` is `imageid`."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 

@@ -47,6 +47,7 @@ class Source(_Section):
     group_by_subfolder: str | None = None
 
     def location(self, description: Path) -> str:
+        """A relative path starts from the folder of the `description` file."""
         given = self.path.replace("\\", "/")
         return given if is_remote(given) else str(description.parent / os.path.expanduser(given))
 
@@ -65,6 +66,7 @@ class Description(_Section):
 
 
 def _explain(path: Path, error: msgspec.ValidationError) -> InputError:
+    """Put a schema error in the terms of the YAML file."""
     problem, _, place = str(error).partition(" - at ")
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
         known = (Source if place else Description).__struct_fields__

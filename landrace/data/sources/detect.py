@@ -77,6 +77,7 @@ def _from_tables(locator: Locator, files: list[str], options: DataOptions) -> Li
 
 
 def _read_folder(root: Path, options: DataOptions, sealed: bool = False) -> Listing:
+    """Take labels from a folder's parquet files, else its tables, else its class folders."""
     files = files_below(root)
     images = list(filter(is_image_name, files))
     shards = [file for file in files if file.lower().endswith(".parquet")]
@@ -100,6 +101,7 @@ def _read_folder(root: Path, options: DataOptions, sealed: bool = False) -> List
 
 
 def _read_source(location: str, options: DataOptions) -> Listing:
+    """Choose a reader by the kind of file, and mark the training images that may be held out."""
     path = _download(location) if is_remote(location) else Path(location).expanduser().absolute()
     name = path.name.lower()
     if path.is_dir():
@@ -151,6 +153,7 @@ def check_outside_data(target: Store, data: str) -> None:
 
 
 def list_images(location: str, options: DataOptions) -> Listing:
+    """The labelled images of DATA in any layout. No image is opened."""
     try:
         if location.lower().endswith(_YAML_SUFFIXES):
             path = _download(location) if is_remote(location) else Path(location).expanduser()

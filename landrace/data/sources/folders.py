@@ -44,6 +44,7 @@ def _by_split(images: Placed) -> dict[str | None, Placed]:
 
 
 def read_folders(root: Path, paths: list[str], options: DataOptions) -> Listing:
+    """`paths` are the images below `root`. Wrapper folders and split folders are not classes."""
     listing, classes = Listing(), set[str]()
     splits = _by_split([(path, path.split("/")[:-1]) for path in paths])
     if len(splits) > 1:

@@ -25,6 +25,8 @@ def split_named(name: str) -> str | None:
 
 @dataclass(slots=True)
 class Entry:
+    """One labelled image, as its source lists it. `file` is the path to open."""
+
     path: str
     """As shown to the user, relative to DATA's folder."""
     file: str
@@ -48,6 +50,8 @@ class Entry:
 
 @dataclass
 class Listing:
+    """What the reader of any layout returns. `notes` are sentences for the user."""
+
     entries: list[Entry] = field(default_factory=list)
     unlabelled: list[tuple[str, str]] = field(default_factory=list)
     """Images that are listed as skipped for want of a label, each with the reason."""
@@ -59,5 +63,6 @@ class Listing:
         self.notes += other.notes
 
     def leave_alone(self, count: int, what: str) -> None:
+        """Note that `count` files are ignored, without listing each of them as skipped."""
         if count:
             self.notes.append(f"Left alone: {count:,} {what}.")

@@ -31,11 +31,14 @@ def _narrow(paths: list[str], name: str, label: str, split: str | None) -> list[
 
 
 class Locator:
+    """Finds the files below `root` that a table means, even by another machine's paths."""
+
     def __init__(self, root: Path, images: list[str] | None = None, sealed: bool = False) -> None:
         """A `sealed` root is an archive's, whose tables may name nothing outside it."""
         self.root, self._images, self._sealed = root, images, sealed
 
     def _inside(self, path: str) -> str:
+        """A normalised path, which under a sealed root cannot lead out of it."""
         plain = os.path.normpath(path.replace("\\", "/"))
         if not self._sealed:
             return plain

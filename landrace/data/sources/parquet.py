@@ -78,6 +78,7 @@ def _read_shard(path: Path, shown: str, options: DataOptions) -> Listing:
 
 
 def read_parquet(root: Path, paths: list[str], options: DataOptions) -> Listing:
+    """`paths` are below `root`. Their images are unpacked into the cache, one file a row."""
     listing = Listing()
     for path in paths:
         try:

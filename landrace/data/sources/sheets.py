@@ -24,6 +24,8 @@ Rows = list[tuple[int, list[str]]]
 
 @dataclass
 class Sheet:
+    """A table as text, without its empty rows or any title above its header."""
+
     header: list[str]
     rows: Rows
     """Each row with its line number, padded to the header's length."""
@@ -38,6 +40,7 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _text_rows(path: Path) -> Rows:
+    """The separator is the one that gives the most rows of equal width."""
     content = path.read_bytes()
     try:
         text = content.decode(json.detect_encoding(content))
@@ -100,6 +103,7 @@ def _header_at(rows: Rows) -> int | None:
 
 
 def read_sheet(path: Path) -> Sheet:
+    """The one table in a file. A workbook with a table on several sheets is refused."""
     _check_size(path, path.stat().st_size)
     raw = _workbook_sheets(path) if path.suffix.lower() == ".xlsx" else {"": _text_rows(path)}
     sheets = {

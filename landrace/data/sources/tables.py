@@ -25,6 +25,7 @@ def _group_name(cell: str) -> str | None:
 
 
 def _image_column(path: Path, sheet: Sheet, chosen: str | None, locator: Locator, base: str) -> int:
+    """The column that the user chose, or else the one whose cells name files that exist."""
     if (index := pick_column(path, sheet.header, "image", chosen, ())) is not None:
         return index
     usual = [i for i, name in enumerate(sheet.header) if plain_name(name) in columns.IMAGE_NAMES]
@@ -61,6 +62,7 @@ def _one_hot(path: Path, sheet: Sheet, flags: list[int]) -> list[str]:
 
 
 def _labels(path: Path, sheet: Sheet, chosen: str | None, taken: set[int | None]) -> list[str]:
+    """Each row's label, from one column or from one-hot columns. It is empty if there is none."""
     free = [
         index
         for index, name in enumerate(sheet.header)
