@@ -31,6 +31,7 @@ def leaderboard(
     state: RunState, trainings: list[Training], live: Mapping[str, int] | None = None
 ) -> Table:
     """`live` has the epochs so far of each running task. With None, the journal says what runs."""
+
     def row(t: Training) -> list[object]:
         epochs = (live or {}).get(t.id, t.epochs)
         busy = "running" if t.running_to else "testing"

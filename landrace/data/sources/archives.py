@@ -79,6 +79,7 @@ def _tar_members(path: Path) -> Iterator[Member]:
 
 def unpack_archive(path: Path) -> Path:
     """The cache folder that holds the archive's files, unpacked on first use."""
+
     def unpack(folder: Path) -> None:
         members, total = _zip_members if path.suffix.lower() == ".zip" else _tar_members, 0
         for count, (name, size, opener) in enumerate(members(path), 1):
