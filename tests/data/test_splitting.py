@@ -2,6 +2,7 @@ import csv
 import os
 import shutil
 from collections import Counter, defaultdict
+from dataclasses import asdict
 from random import Random
 
 import numpy as np
@@ -76,7 +77,7 @@ def test_named_groups_stay_whole_in_splits_and_folds(data):
     assert dataset.summary().groups == 40
     folds = fold_datasets(dataset, 5, options, 0)
     for made in (dataset, *folds):
-        found = splits_by(lambda image: image["path"][:-5], made.manifest()["images"])
+        found = splits_by(lambda image: image["path"][:-5], map(asdict, made.manifest().images))
         assert all(len(splits) == 1 for splits in found.values())
     assert sorted(s.identity for fold in folds for s in fold.part("test")) == [
         s.identity for s in dataset.samples
