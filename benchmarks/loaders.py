@@ -6,6 +6,7 @@ from benchmarks.common import data_folder
 from landrace.data.cache import Split
 from landrace.data.dataset import Dataset, load_dataset
 from landrace.models.weights import find_weights
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions, Recipe
 from landrace.train.device import best_device
 from landrace.train.loader import BatchLoader
@@ -20,7 +21,9 @@ def beans() -> Dataset:
 def loader_of(dataset: Dataset, split: str, size: int, device) -> BatchLoader:
     """One split's cached images at `size` px."""
     part = dataset.rows(split, dataset.classes)
-    return BatchLoader(Split(dataset.cache([size])[size], part.rows, part.labels), device)
+    return BatchLoader(
+        Split(dataset.cache([Shape(size, size)])[Shape(size, size)], part.rows, part.labels), device
+    )
 
 
 def trainer_on(dataset: Dataset, recipe: Recipe) -> Trainer:

@@ -55,11 +55,15 @@ class Run:
         candidate: str | None = None,
         int8: bool = False,
         recipe_only: bool = False,
+        single: bool = False,
     ) -> dict[str, Any]:
-        """Write the winner's model folder, or a family's champion's, or any candidate's."""
+        """Write the winner's model folder, or a family's champion's, or any candidate's.
+
+        `single` takes the best single network, where the winner is an ensemble.
+        """
         from landrace.deploy.export import choose_export, export
 
-        chosen = choose_export(self.state, family, candidate)
+        chosen = choose_export(self.state, family, candidate, single)
         return export(self.state, chosen, Store(to), int8, recipe_only)
 
     def report(self, to: Location | None = None, parts: Location | None = None) -> Path:
@@ -147,6 +151,10 @@ def _check_exists(data: Location) -> None:
         raise InputError(f"{data}: no such file or folder.")
 
 
+def _rate_is_unset(recipe: Location, changes: dict[str, Any]) -> bool:
+    return "learning_rate" not in changes and not Path(recipe).expanduser().exists()
+
+
 def run_training(
     recipe: Location, data: Location, out: Location, changes: dict[str, Any], observer: Observer
 ) -> dict[str, Any]:
@@ -166,7 +174,9 @@ def run_training(
     from landrace.workflows.fixed import Train
     from landrace.workflows.startup import run_workflow
 
-    return Run(run_workflow(Train(request, loaded, operation), request)).export(out)
+    workflow = Train(request, loaded, operation)
+    workflow.unset_rates = {"model"} if _rate_is_unset(recipe, changes) else set()
+    return Run(run_workflow(workflow, request)).export(out)
 
 
 def run_comparison(
@@ -194,7 +204,9 @@ def run_comparison(
     from landrace.workflows.fixed import Compare
     from landrace.workflows.startup import run_workflow
 
-    return Run(run_workflow(Compare(request, named, operation, folds), request))
+    workflow = Compare(request, named, operation, folds)
+    workflow.unset_rates = {source for source in recipes if _rate_is_unset(source, changes)}
+    return Run(run_workflow(workflow, request))
 
 
 def load_model(folder: Location) -> "Model":
@@ -212,7 +224,7 @@ def describe(recipe: Location, classes: int, changes: dict[str, Any]) -> dict[st
     loaded = load_recipe(os.fspath(recipe), changes)
     layers = [
         asdict(layer) | {"parameters": layer.parameters, "macs": layer.macs}
-        for layer in layers_of(loaded.network, classes, loaded.image_size)
+        for layer in layers_of(loaded, classes)
     ]
     return asdict(cost_of(loaded, classes)) | {"recipe": loaded.to_dict(), "layer_list": layers}
 

@@ -19,7 +19,7 @@ from pydantic import (
 from landrace.recipes.families import FAMILIES
 from landrace.recipes.genome import GENES, tidy_rule
 from landrace.recipes.presets import PRESETS, baseline
-from landrace.recipes.recipe import RECIPE_FORMAT, DataOptions, Precision, Recipe
+from landrace.recipes.recipe import RECIPE_FORMAT, SHARED_BY_MEMBERS, DataOptions, Precision, Recipe
 from landrace.search.chooser import STRATEGIES
 from landrace.util.errors import InputError, check_format, suggest
 from landrace.util.units import BYTE_UNITS, COUNT_UNITS, MILLISECOND_UNITS, Budget, parse_quantity
@@ -90,6 +90,7 @@ class SearchSettings(Operation, DataSettings):
     pretrained: bool = True
     precision: Precision = "auto"
     with_papers: bool = False
+    aspect_ratio: Annotated[float, Field(ge=0.125, le=8)] | None = None
     max_parameters: Annotated[float, _quantity(COUNT_UNITS, "3M")] | None = None
     max_macs: Annotated[float, _quantity(COUNT_UNITS, "500M")] | None = None
     max_latency: Annotated[float, _quantity(MILLISECOND_UNITS, "20ms")] | None = None
@@ -227,7 +228,29 @@ def load_recipe(source: str | Path, changes: Changes | None = None) -> Recipe:
                 f"{name} is not a file, preset or timm model. {suggest(name, PRESETS)}"
             )
         content = baseline(name).to_dict()
-    content = _changed(content, changes or {}, _NETWORK_KEYS | _DATA_KEYS)
+    return _recipe(name, content, changes or {})
+
+
+def _ensemble(name: str, content: dict[str, Any], changes: Changes) -> Recipe:
+    """What its members share is given once, and a change goes to each of them."""
+    shared = {key: content[key] for key in SHARED_BY_MEMBERS if key in content}
+    known = {"network", "members", "epochs", *SHARED_BY_MEMBERS}
+    for key in sorted(content.keys() - known):
+        raise InputError(f"{name}: an ensemble has no {key} of its own. Give it for each member.")
+    listed = content["members"]
+    if not isinstance(listed, list) or not all(isinstance(member, dict) for member in listed):
+        raise InputError(f"{name}: members must be a list of recipes.")
+    members = [_recipe(f"{name}, member {n}", shared | m, changes) for n, m in enumerate(listed, 1)]
+    try:
+        return Recipe.ensemble_of(members)
+    except InputError as error:
+        raise InputError(f"{name}: {error}.") from None
+
+
+def _recipe(name: str, content: dict[str, Any], changes: Changes) -> Recipe:
+    if content.get("members"):
+        return _ensemble(name, content, changes)
+    content = _changed(content, changes, _NETWORK_KEYS | _DATA_KEYS)
     network = content.get("network")
     if not isinstance(network, dict) or str(network.get("family")) not in FAMILIES:
         raise InputError(f"{name} needs a `network:` whose family is one of {', '.join(FAMILIES)}.")

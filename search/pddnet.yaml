@@ -2,6 +2,7 @@
 # dense block, the focal exponent and the augmentation. docs/papers.md has the commands.
 budget: 1500epochs
 epochs: 100
+aspect_ratio: 1
 genes:
   family: pddnet
   convolutions1: 2

@@ -2,6 +2,7 @@
 # rate, from scratch at 224 px. docs/papers.md has the commands and what we chose.
 budget: 6000epochs
 epochs: 100
+aspect_ratio: 1
 pretrained: false
 with_papers: false
 score: accuracy

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from landrace.data.synthetic import draw_dataset
 from tests.support.commands import cli, flags
-from tests.support.searches import TINY
+from tests.support.tiny import TINY
 
 settings.register_profile(
     "quick",

@@ -13,6 +13,7 @@ from landrace.data.cache import Rows
 from landrace.data.sources.listing import TRAIN, VALIDATION
 from landrace.recipes.families.resnet import ResNetSpec
 from landrace.recipes.genome import decode, narrowed
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.search.space import Space
 from landrace.train import worker
@@ -51,7 +52,7 @@ def usage(images: int, recipes: list[Recipe]) -> list[tuple[float, float]]:
         np.lib.format.open_memmap(file, "w+", np.uint8, (images, SIDE, SIDE, 3))[:, ::2] = 200
         parts = np.split(np.arange(images), [images * 7 // 8])
         fold = {n: Rows(r, r % 3, r) for n, r in zip((TRAIN, VALIDATION), parts, strict=True)}
-        cache = {SIDE: SharedFile(file, file.name, file.stat().st_size)}
+        cache = {Shape(SIDE, SIDE): SharedFile(file, file.name, file.stat().st_size)}
         context, found = WorkerContext(folder, list("abc"), [fold], cache, {}, False, 1), []
         for number, recipe in enumerate(recipes):
             watch = _Watch()

@@ -14,7 +14,8 @@ from benchmarks.gpu.part import Record, part_parser, run_part
 from benchmarks.training.cases import CASES, scratch_recipe
 from benchmarks.training.timing import Loops, epoch_flops, matmul_rate
 from landrace.data.cache import Split, in_parallel
-from landrace.data.images import to_square
+from landrace.data.images import resized
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.train.loader import BatchLoader
 from landrace.train.loop import Trainer
@@ -24,7 +25,9 @@ EPOCHS = 5
 
 def cached_split(images: ImageFolder, side: int, file: Path) -> Split:
     """The stock loop's own files as an image cache, without the audit and its packages."""
-    squares = in_parallel(lambda row: to_square(images[row][0], side), range(len(images)))
+    squares = in_parallel(
+        lambda row: resized(images[row][0], Shape(side, side)), range(len(images))
+    )
     np.save(file, np.stack(list(squares)))
     return Split(file, np.arange(len(images)), np.array(images.targets))
 

@@ -9,6 +9,7 @@ from benchmarks.common import data_folder, print_table, remembered
 from benchmarks.searches.command import landrace_search
 
 SETTINGS = ["--budget", "5m", "--workers", 1, "--set", "threads=1", "--set", "image_size=64"]
+SETTINGS += ["--set", "family=[resnet,pddnet]"]
 SEEDS = 3
 
 

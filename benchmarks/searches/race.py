@@ -3,6 +3,7 @@
 import argparse
 import json
 from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 
@@ -17,16 +18,20 @@ DATA = {"beans": "beans", "plantvillage": "plantvillage-leaves.csv"}
 ARMS = ["landrace", "stock-pretrained", "no-search", "stock-scratch"]
 
 
+def _path(data: str) -> Path:
+    return data_folder() / DATA[data] if data in DATA else Path(data)
+
+
 @cache
 def _dataset(data: str):
-    return load_dataset(str(data_folder() / DATA[data]), DataOptions())
+    return load_dataset(str(_path(data)), DataOptions())
 
 
 def _measure(data: str, arm: str, seed: int, minutes: int) -> dict:
-    path, seconds = data_folder() / DATA[data], 60 * minutes
+    path, seconds = _path(data), 60 * minutes
     if arm == "landrace":
         flags = ["--budget", f"{minutes}m", "--seed", seed]
-        return landrace_search(f"race-{data}-{seed}", path, *flags)
+        return landrace_search(f"race-{Path(data).name}-{minutes}m-{seed}", path, *flags)
     if arm == "no-search":
         return no_search(_dataset(data), seconds, seed)
     return stock_search(path, seconds, seed, arm == "stock-pretrained")
@@ -51,7 +56,7 @@ def lead(data: str, ours: list[dict], theirs: list[dict]) -> str:
 
 def report(data: str, minutes: int) -> None:
     """Of every run that has been measured, whichever command did."""
-    folder, seconds, rows = RESULTS / f"race/{data}-{minutes}m", 60 * minutes, []
+    folder, seconds, rows = RESULTS / f"race/{Path(data).name}-{minutes}m", 60 * minutes, []
     runs = {arm: [json.loads(p.read_text()) for p in folder.glob(f"{arm}-*.json")] for arm in ARMS}
     ours = runs["landrace"]
     for arm, found in ((arm, found) for arm, found in runs.items() if found):
@@ -64,28 +69,35 @@ def report(data: str, minutes: int) -> None:
             ahead = lead(data, ours, found) if ours and arm != "landrace" else ""
         tried = np.mean([run.get("candidates", 1) for run in found])
         rows.append([arm, len(found), f"{tried:.0f}", f"{score:.3f}", sooner, test, ahead])
-    header = [data, "Seeds", "Candidates", "Best validation", "landrace reaches it", "Test"]
+    header = [
+        Path(data).name,
+        "Seeds",
+        "Candidates",
+        "Best validation",
+        "landrace reaches it",
+        "Test",
+    ]
     print_table([*header, "landrace's lead (95%)"], rows)
     for run in ours:
         print(
-            f"landrace took {run['seconds']:.0f} s. Its first step came after "
-            f"{run['first_step']:.1f} s, and its workers were {run['busy']:.1%} busy."
+            f"landrace took {run['seconds']:.0f} s. Its first job began after "
+            f"{run['first_job']:.1f} s, and its workers were {run['busy']:.1%} busy."
         )
 
 
 def main(data: list[str], arms: list[str], seeds: list[int], minutes: int) -> None:
     for name in data:
         for seed in seeds:
-            # The stock loop reads class folders, which only beans has for each split.
-            for arm in (arm for arm in arms if name == "beans" or not arm.startswith("stock")):
+            # The stock loop reads a folder for each split and class.
+            for arm in (arm for arm in arms if _path(name).is_dir() or not arm.startswith("stock")):
                 measure = partial(in_a_new_process, _measure, name, arm, seed, minutes)
-                remembered(f"race/{name}-{minutes}m/{arm}-{seed}", measure)
+                remembered(f"race/{Path(name).name}-{minutes}m/{arm}-{seed}", measure)
         report(name, minutes)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", nargs="+", choices=list(DATA), default=list(DATA))
+    parser.add_argument("--data", nargs="+", default=list(DATA), help="these, or any folders")
     parser.add_argument("--arms", nargs="*", choices=ARMS, default=ARMS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=int, default=15)

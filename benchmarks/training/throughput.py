@@ -10,6 +10,7 @@ from benchmarks.common import data_folder, in_a_new_process, print_table, rememb
 from benchmarks.loaders import beans, trainer_on
 from benchmarks.training.cases import CASES, recipe_of
 from benchmarks.training.timing import Loops, epoch_flops, matmul_rate
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.train.device import best_device, compute_type
 
@@ -26,7 +27,7 @@ def best_loaders(recipe: Recipe) -> int:
 
 def measure(recipe: Recipe, loaders: int) -> dict:
     """Both loops' timings, and the device's matrix-multiply rate just after them."""
-    beans().cache([recipe.image_size])
+    beans().cache([Shape(recipe.image_size, recipe.image_size)])
     found = dict(_loops().timings(recipe, loaders))
     return found | {"peak": matmul_rate(DEVICE, 8192 if DEVICE.type == "cuda" else 2048)}
 

@@ -88,7 +88,7 @@ class Terminal(Observer):
                 t = state.trainings[event.id]
                 names = " ".join(dict.fromkeys([t.id, t.family, t.recipe.network.label]))
                 self.say(
-                    f"{names} at {t.recipe.image_size} px, epoch {t.epochs}/{t.recipe.epochs}: "
+                    f"{names} at {t.recipe.image_shape}, epoch {t.epochs}/{t.recipe.epochs}: "
                     f"validation {SCORES[state.metric]} {t.val_score:.3f} "
                     f"[{budget_line(state, event.spent)}]"
                 )

@@ -44,6 +44,9 @@ def export(
     candidate: Annotated[
         str | None, Option(metavar="ID", help="Any candidate or reference.")
     ] = None,
+    single: Annotated[
+        bool, Option("--single", help="The best single network, not an ensemble.")
+    ] = False,
     int8: Annotated[bool, Option("--int8", help="Also write a quantized ONNX model.")] = False,
     recipe_only: Annotated[bool, Option("--recipe-only", help="Write only recipe.yaml.")] = False,
     as_json: options.Json = False,
@@ -51,7 +54,7 @@ def export(
     """Write the winner as a model folder: recipe, weights, ONNX and a model card."""
     from landrace import api
 
-    info = api.open_run(run).export(to, family, candidate, int8, recipe_only)
+    info = api.open_run(run).export(to, family, candidate, int8, recipe_only, single)
     if as_json:
         print_json(info)
     elif recipe_only:
@@ -103,7 +106,7 @@ def describe(
         [
             layer["name"],
             f"{layer['kernel']}x{layer['kernel']}",
-            f"{layer['outputs']} x {layer['side']} x {layer['side']}",
+            " x ".join(map(str, (layer["outputs"], *layer["shape"]))),
             f"{layer['parameters']:,}",
             compact(layer["macs"]),
         ]

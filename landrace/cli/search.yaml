@@ -10,6 +10,7 @@ split_seed: 0              # the only seed that moves the split
 pretrained: true           # start from ImageNet weights
 with_papers: false         # train ResNet197 and PDD-Net even if they cost over a fifth
 # epochs: 20               # of a full training; by default fitted to the budget
+# aspect_ratio: 1          # width over height; by default that of the images
 # precision: auto          # or float32, bfloat16, float16
 
 # max_parameters: 3M       # hard limits on a candidate
@@ -20,7 +21,13 @@ with_papers: false         # train ResNet197 and PDD-Net even if they cost over 
 
 # Fix a gene with one value, or narrow it with a list or with min and max.
 genes:
-  # family: [resnet, pddnet]                  # any timm model may be named too
+  # family: [resnet, pddnet, backbone]        # any timm model may be named too
+  # backbone: [convnext_tiny.fb_in22k, mobilenetv3_large_100.ra_in1k]   # any timm models
+  # kept_fraction: {min: 0.5, max: 1}         # of a backbone's blocks
+  # trained_fraction: {min: 0.05, max: 1}     # of those; 0 for probes alone
+  # head_inputs: {min: 1, max: 4}             # depths that feed its head
+  # layer_decay: {min: 0.7, max: 1}
+  # rate_factor: {min: 0.2, max: 5}           # times the learning rate that suits it
   # block: [basic, bottleneck]
   # depth1: {min: 1, max: 6}
   # depth2: {min: 1, max: 16}

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from landrace.data.images import UnreadableImageError, open_image, to_square
+from landrace.data.images import UnreadableImageError, open_image, resized
+from landrace.recipes.layers import Shape
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError
 from landrace.util.files import atomic_write, require_space
@@ -34,6 +35,8 @@ class Split:
     file: Path
     rows: NDArray[Any]
     labels: NDArray[Any]
+    groups: NDArray[Any] | None = None
+    """By default each row is a group of its own."""
 
 
 @dataclass(frozen=True)
@@ -62,48 +65,50 @@ def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator
         yield from (future.result() for future in ahead)
 
 
-def cache_bytes(images: int, side: int) -> int:
+def cache_bytes(images: int, shape: Shape) -> int:
     """The exact size of a cache file, by which an incomplete one is also recognised."""
-    return _HEADER_BYTES + images * side * side * 3
+    return _HEADER_BYTES + images * shape.area * 3
 
 
 def build_cache(
     files: Sequence[str],
     identities: Sequence[str],
-    sides: Iterable[int],
+    shapes: Iterable[Shape],
     progress: Progress = no_progress,
-) -> dict[int, Path]:
-    """The cache file of each side. Files are named by their content, so none is ever stale."""
+) -> dict[Shape, Path]:
+    """The cache file of each shape. Files are named by their content, so none is ever stale."""
     folder, key = cache_folder("images"), digest(CACHE_FORMAT, *identities)
-    paths = {side: folder / f"{key}-{side}.npy" for side in sides}
+    paths = {shape: folder / f"{key}-{shape.width}x{shape.height}.npy" for shape in shapes}
     missing = [
-        side
-        for side, path in paths.items()
-        if not path.exists() or path.stat().st_size != cache_bytes(len(files), side)
+        shape
+        for shape, path in paths.items()
+        if not path.exists() or path.stat().st_size != cache_bytes(len(files), shape)
     ]
     if not missing:
         return paths
-    require_space(folder, sum(cache_bytes(len(files), side) for side in missing), "The image cache")
+    require_space(
+        folder, sum(cache_bytes(len(files), shape) for shape in missing), "The image cache"
+    )
 
     def decode(row: int) -> list[bytes]:
         try:
             image = open_image(files[row])
             if identify(image) == identities[row]:
-                return [to_square(image, side).tobytes() for side in missing]
+                return [resized(image, shape).tobytes() for shape in missing]
         except UnreadableImageError:
             pass
         raise InputError(f"{files[row]} changed while it was being read. Run the command again.")
 
     with ExitStack() as stack:
         outputs = []
-        for side in missing:
+        for shape in missing:
             outputs.append(
-                stack.enter_context(stack.enter_context(atomic_write(paths[side])).open("wb"))
+                stack.enter_context(stack.enter_context(atomic_write(paths[shape])).open("wb"))
             )
-            header = {"descr": "|u1", "fortran_order": False, "shape": (len(files), side, side, 3)}
+            header = {"descr": "|u1", "fortran_order": False, "shape": (len(files), *shape, 3)}
             np.lib.format.write_array_header_1_0(outputs[-1], header)
-        for done, squares in enumerate(in_parallel(decode, range(len(files))), 1):
-            for output, square in zip(outputs, squares, strict=True):
-                output.write(square)
+        for done, images in enumerate(in_parallel(decode, range(len(files))), 1):
+            for output, image in zip(outputs, images, strict=True):
+                output.write(image)
             progress("Caching images", done, len(files))
     return paths

@@ -5,7 +5,8 @@ import io
 from PIL import Image, ImageDraw, ImageFont
 
 from landrace.data.dataset import Dataset
-from landrace.data.images import open_image, to_square
+from landrace.data.images import open_image, resized
+from landrace.recipes.layers import Shape
 
 SHEET_MARK = b"landrace contact sheet"
 _SIDE, _CAPTION, _GAP, _PER_ROW = 128, 30, 8, 6
@@ -25,7 +26,9 @@ def contact_sheet(dataset: Dataset, most: int = 60) -> bytes | None:
         for column, sample in enumerate(same[:across]):
             x = number % blocks * block_width + column * (_SIDE + 2) + _GAP
             y = number // blocks * height + _GAP
-            sheet.paste(Image.fromarray(to_square(open_image(sample.entry.file), _SIDE)), (x, y))
+            sheet.paste(
+                Image.fromarray(resized(open_image(sample.entry.file), Shape(_SIDE, _SIDE))), (x, y)
+            )
             caption = f"{sample.entry.path[-22:]}\n{sample.split or 'left out'}: {sample.label}"
             lines = "\n".join(line[:23] for line in caption.splitlines()[:2])
             pen.multiline_text((x, y + _SIDE + 1), lines, "black", font, spacing=2)

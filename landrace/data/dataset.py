@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import median_low
+from statistics import geometric_mean, median_low
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from landrace.data.duplicates.survey import survey
 from landrace.data.sources.detect import list_images
 from landrace.data.sources.listing import SPLITS, TEST, TRAIN, VALIDATION, Entry
 from landrace.data.split import components, deal_folds, hold_out
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions
 from landrace.runs.manifest import ImageRecord, Manifest, SkippedFile
 from landrace.runs.records import DataSummary, SplitCounts
@@ -27,11 +28,12 @@ TWIN_OF = {split: f"its group is also in the {split} split" for split in (TEST, 
 
 @dataclass(slots=True)
 class Sample:
-    """A readable, labelled image. `identity` names its pixels, and `side` is its shorter side."""
+    """A readable, labelled image. `identity` names its pixels."""
 
     entry: Entry
     identity: str
-    side: int
+    size: Sequence[int]
+    """Its width and height."""
     picture: str
     """Shared by copies."""
     group: str
@@ -70,17 +72,23 @@ class Dataset:
     @property
     def source_side(self) -> int:
         """The median shorter side of the training images."""
-        return median_low(sample.side for sample in self.part(TRAIN))
+        return median_low(min(sample.size) for sample in self.part(TRAIN))
+
+    @property
+    def aspect_ratio(self) -> float:
+        """The ratio of width to height that stretches the training images least."""
+        ratios = [sample.size[0] / sample.size[1] for sample in self.part(TRAIN)]
+        return round(geometric_mean(ratios), 2)
 
     @property
     def fingerprint(self) -> str:
         """A name for the pixels, labels and splits in use. File names do not change it."""
         return digest(*((s.identity, s.label, s.split) for s in self.samples if s.split))
 
-    def cache(self, sides: Iterable[int], progress: Progress = no_progress) -> dict[int, Path]:
+    def cache(self, shapes: Iterable[Shape], progress: Progress = no_progress) -> dict[Shape, Path]:
         """One row for each sample, left out or not, so that every split shares the files."""
         files = [sample.entry.file for sample in self.samples]
-        return build_cache(files, [sample.identity for sample in self.samples], sides, progress)
+        return build_cache(files, [sample.identity for sample in self.samples], shapes, progress)
 
     def rows(self, split: str, classes: list[str]) -> Rows:
         """A split as a worker takes it. Labels are positions in `classes`; others are left out."""
@@ -112,6 +120,7 @@ class Dataset:
             images=len(self.samples),
             classes={c: SplitCounts(*(counts[c, split] for split in SPLITS)) for c in self.classes},
             source_side=self.source_side,
+            aspect_ratio=self.aspect_ratio,
             groups=len({sample.group for sample in self.samples}),
             copy_sets=len(copies),
             copies=sum(map(len, copies)),
@@ -161,7 +170,7 @@ def read_dataset(location: str, options: DataOptions, progress: Progress = no_pr
     seen = survey([entry.file for entry in entries], progress)
     lost = [(e.path, seen.reasons[e.file]) for e in entries if e.file in seen.reasons]
     read = [
-        (e, i, side) for e, i, side in zip(entries, seen.identities, seen.sides, strict=True) if i
+        (e, i, size) for e, i, size in zip(entries, seen.identities, seen.sizes, strict=True) if i
     ]
 
     examples = some((f"{path} ({reason})" for path, reason in lost), 3)
@@ -181,7 +190,7 @@ def read_dataset(location: str, options: DataOptions, progress: Progress = no_pr
     named = [(i, (entry.source, name)) for entry, i, _ in read for name in entry.group_names]
     pictures = _named_by_pixels(identities, seen.links)
     groups = _named_by_pixels(identities, [*seen.links, *named])
-    samples = [Sample(entry, i, side, pictures[i], groups[i]) for entry, i, side in read]
+    samples = [Sample(entry, i, size, pictures[i], groups[i]) for entry, i, size in read]
     samples.sort(
         key=lambda sample: (
             sample.identity,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from landrace.recipes.layers import Shape
 from landrace.util.cache_folder import CACHE_NAME
 
 Pixels = NDArray[np.uint8]
@@ -102,6 +103,6 @@ def open_image(source: str | Path | IO[bytes]) -> Image.Image:
         raise UnreadableImageError(f"truncated or unreadable: {error}") from None
 
 
-def to_square(image: Image.Image, side: int) -> Pixels:
-    """The rule for aspect ratio: stretch the whole image, so that no lesion is cropped away."""
-    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))
+def resized(image: Image.Image, shape: Shape) -> Pixels:
+    """The whole image is stretched to the shape, so that no lesion is cropped away."""
+    return np.asarray(image.resize((shape.width, shape.height), Image.Resampling.BILINEAR))

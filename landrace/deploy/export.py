@@ -9,28 +9,31 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from landrace.data.images import Pixels, to_square
+from landrace.data.images import Pixels, resized
 from landrace.deploy.folder import CARD, ONNX, ONNX_INT8, ModelInfo, OnnxFile, write_info
 from landrace.deploy.target import check_target, install
 from landrace.deploy.write import write_model_folder, write_recipe
 from landrace.models.weights import hub_entry
+from landrace.recipes.layers import Shape
 from landrace.runs.layout import VALIDATION_SAMPLE
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.util.errors import InputError, suggest
 from landrace.util.store import Store
-from landrace.util.text import render
+from landrace.util.text import count, render, with_article
 
 _CHECKED_IMAGES = 32
 
 
-def choose_export(state: RunState, family: str | None, candidate: str | None) -> Training:
+def choose_export(
+    state: RunState, family: str | None, candidate: str | None, single: bool
+) -> Training:
     """What the user asked for, which by default is the winner."""
-    if family and candidate:
-        raise InputError("Give --family or --candidate, not both.")
+    if sum(map(bool, (family, candidate, single))) > 1:
+        raise InputError("Give only one of --family, --candidate and --single.")
     if candidate:
         return state.find(candidate)
-    if state.head.command == "train":
+    if state.head.command == "train" and state.candidates:
         return state.candidates[0]
     if not state.winner:
         best = next(iter(state.ranked(family)), None)
@@ -42,12 +45,12 @@ def choose_export(state: RunState, family: str | None, candidate: str | None) ->
         raise InputError(
             f"{state.store} has no {family} champion. {suggest(family, state.champions)}"
         )
-    return state.champions[family] if family else state.winner
+    return state.champions[family] if family else (single and state.best_single) or state.winner
 
 
-def _validation_sample(state: RunState, side: int) -> tuple[Pixels, Any]:
+def _validation_sample(state: RunState, shape: Shape) -> tuple[Pixels, Any]:
     with np.load(io.BytesIO(state.store.read(VALIDATION_SAMPLE))) as sample:
-        pixels = [to_square(Image.fromarray(image), side) for image in sample["pixels"]]
+        pixels = [resized(Image.fromarray(image), shape) for image in sample["pixels"]]
         return np.stack(pixels), sample["labels"]
 
 
@@ -56,19 +59,20 @@ def _add_onnx(state: RunState, info: ModelInfo, folder: Path, int8: bool) -> Non
     from landrace.deploy import onnx
     from landrace.deploy.model import Model
 
-    model, side = Model(folder, gpu=False), info.preprocessing.image_size
+    model = Model(folder, gpu=False)
+    shape = model.recipe.image_shape
     try:
-        exported = onnx.to_onnx(model.net, side, info.temperature)
+        exported = onnx.to_onnx(model.net, shape, info.temperature)
     except onnx.NoOnnxFormError as error:
         info.notes.append(f"{error} The folder works with landrace alone.")
         return
-    pixels, labels = _validation_sample(state, side)
+    pixels, labels = _validation_sample(state, shape)
     checked = pixels[:_CHECKED_IMAGES]
     difference = onnx.check_agreement(exported, checked, model.probabilities(checked))
     files = {ONNX: exported} | ({ONNX_INT8: onnx.quantize(exported, pixels)} if int8 else {})
     for name, content in files.items():
         (folder / name).write_bytes(content)
-        facts = info.onnx[name] = OnnxFile(len(content), onnx.latency_ms(content, side))
+        facts = info.onnx[name] = OnnxFile(len(content), onnx.latency_ms(content, shape))
         if int8:
             facts.val_accuracy = float((onnx.run_onnx(content, pixels).argmax(1) == labels).mean())
             facts.val_images = len(labels)
@@ -76,9 +80,16 @@ def _add_onnx(state: RunState, info: ModelInfo, folder: Path, int8: bool) -> Non
 
 
 def _write_card(training: Training, info: ModelInfo, folder: Path) -> None:
-    recipe = training.recipe
-    weights = hub_entry(recipe.network.weights) if recipe.pretrained else None
-    facts = {"info": info, "recipe": recipe, "network": training.description, "weights": weights}
+    recipe, networks = training.recipe, training.recipe.members or [training.recipe]
+    description = with_article(training.description)
+    one_step = recipe.members or recipe.network.is_probe
+    facts = {
+        "info": info,
+        "recipe": recipe,
+        "network": description[0].upper() + description[1:],
+        "duration": "" if one_step else f" for {count(info.epochs_trained, 'epoch')}",
+        "weights": sorted({hub_entry(n.network.weights) for n in networks if n.pretrained}),
+    }
     (folder / CARD).write_text(render(__package__, "card.md.jinja", **facts), encoding="utf-8")
 
 

@@ -22,8 +22,12 @@ class Preprocessing:
     """How to turn an image into the network's input."""
 
     image_size: Annotated[int, msgspec.Meta(ge=32, le=1024)]
-    resize: str = "the whole upright RGB image, stretched to a square, bilinear (Pillow)"
-    input: str = "float32 from 0 to 1, shaped (batch, 3, image_size, image_size)"
+    height: int
+    width: int
+    aspect_ratio: Annotated[float, msgspec.Meta(ge=0.125, le=8)]
+    """With `image_size`, this is how the recipe asked for that height and width."""
+    resize: str = "the whole upright RGB image, stretched to width and height, bilinear (Pillow)"
+    input: str = "float32 from 0 to 1, shaped (batch, 3, height, width)"
 
 
 @dataclass
@@ -103,6 +107,13 @@ def write_info(info: ModelInfo, folder: Path) -> None:
     (folder / INFO).write_text(json.dumps(msgspec.to_builtins(info), indent=2) + "\n")
 
 
+def _from_format_1(plain: dict[str, Any]) -> dict[str, Any]:
+    """It had no checksums, and its images were square."""
+    side = msgspec.convert(plain.get("preprocessing"), dict).get("image_size")
+    square = {"image_size": side, "height": side, "width": side, "aspect_ratio": 1.0}
+    return plain | {"format": 2, "checksums": {}, "preprocessing": square}
+
+
 def read_info(folder: Path) -> ModelInfo:
     """A folder's `model.json`, migrated to the current format."""
     if not (folder / INFO).is_file():
@@ -116,7 +127,7 @@ def read_info(folder: Path) -> ModelInfo:
     try:
         plain = msgspec.json.decode((folder / INFO).read_bytes(), type=dict[str, Any])
         if msgspec.convert(plain.get("format"), int) == 1:
-            plain |= {"format": 2, "checksums": {}}
+            plain = _from_format_1(plain)
         check_format(folder, plain["format"], MODEL_FORMAT)
         return msgspec.convert(plain, ModelInfo)
     except _UNREADABLE:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -21,10 +20,10 @@ from landrace.data.images import (
     files_below,
     is_image_name,
     open_image,
-    to_square,
+    resized,
 )
 from landrace.deploy.folder import INFO, RECIPE, WEIGHTS, damaged, read_checked, read_info
-from landrace.models.build import build
+from landrace.models.build import build_model
 from landrace.train.augment import to_float
 from landrace.train.device import best_device, exact_arithmetic
 from landrace.util.errors import InputError
@@ -62,10 +61,10 @@ class Model:
         self.info = read_info(self.folder)
         self.classes: list[str] = self.info.classes
         # The recipe is for people to edit, so the size that the weights need is in model.json.
-        side = self.info.preprocessing.image_size
-        self.recipe = replace(load_recipe(self.folder / RECIPE), image_size=side)
+        size, ratio = self.info.preprocessing.image_size, self.info.preprocessing.aspect_ratio
+        self.recipe = load_recipe(self.folder / RECIPE, {"image_size": size, "aspect_ratio": ratio})
         self._device = best_device(gpu)
-        self.net = build(self.recipe, len(self.classes), device=self._device).eval()
+        self.net = build_model(self.recipe, len(self.classes), device=self._device).eval()
         try:
             weights = load(read_checked(self.folder, WEIGHTS, self.info))
         except SafetensorError:
@@ -82,7 +81,7 @@ class Model:
 
     @torch.no_grad()
     def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
-        """Calibrated probabilities for uint8 images shaped (count, side, side, 3)."""
+        """Calibrated probabilities for uint8 images shaped (count, height, width, 3)."""
         with exact_arithmetic():
             batches = torch.from_numpy(pixels).split(_BATCH)
             logits = torch.cat([self.net(to_float(batch.to(self._device))) for batch in batches])
@@ -94,14 +93,14 @@ class Model:
     def read(self, sources: Iterable[Source]) -> Iterator[NDArray[np.float32] | str]:
         """For each image its probabilities, or the reason that it cannot be read."""
 
-        def square(source: Source) -> Pixels | str:
+        def pixels_of(source: Source) -> Pixels | str:
             try:
-                return to_square(open_image(source), self.recipe.image_size)
+                return resized(open_image(source), self.recipe.image_shape)
             except UnreadableImageError as error:
                 return str(error)
 
-        squares = in_parallel(square, sources)
-        while batch := list(islice(squares, _BATCH)):
+        images = in_parallel(pixels_of, sources)
+        while batch := list(islice(images, _BATCH)):
             good = [pixels for pixels in batch if not isinstance(pixels, str)]
             answers = iter(self.probabilities(np.stack(good)) if good else ())
             yield from (item if isinstance(item, str) else next(answers) for item in batch)

@@ -19,11 +19,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from landrace.data.images import Pixels
-from landrace.models.build import Classifier, build
+from landrace.models.build import build
 from landrace.models.speed import latency_terms
 from landrace.recipes.families.pddnet import PddNetSpec
 from landrace.recipes.families.resnet import ResNetSpec
-from landrace.recipes.family import NetworkSpec
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.train.timing import fit_rates
 from landrace.util.errors import LandraceError, last_line
@@ -39,7 +39,7 @@ class NoOnnxFormError(LandraceError):
 
 
 class _Calibrated(nn.Module):
-    def __init__(self, net: Classifier, temperature: float) -> None:
+    def __init__(self, net: nn.Module, temperature: float) -> None:
         super().__init__()
         self.net, self.temperature = net, temperature
 
@@ -60,11 +60,11 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def to_onnx(net: Classifier, image_size: int, temperature: float = 1.0) -> bytes:
+def to_onnx(net: nn.Module, shape: Shape, temperature: float = 1.0) -> bytes:
     """One file with a free batch size, from the network's input to calibrated probabilities."""
     model, example = (
         _Calibrated(net, temperature).eval(),
-        (torch.zeros(2, 3, image_size, image_size),),
+        (torch.zeros(2, 3, *shape),),
     )
     names: dict[str, Any] = {"input_names": [INPUT], "output_names": [OUTPUT]}
     file: Any = io.BytesIO()
@@ -76,7 +76,7 @@ def to_onnx(net: Classifier, image_size: int, temperature: float = 1.0) -> bytes
             torch.onnx.export(
                 model, example, file, dynamic_axes=axes, opset_version=17, dynamo=False, **names
             )
-            return _runnable(bytes(file.getvalue()), image_size)
+            return _runnable(bytes(file.getvalue()), shape)
         try:
             program: Any = torch.onnx.export(
                 model, example, dynamic_shapes=({0: "batch"},), verbose=False, **names
@@ -84,14 +84,14 @@ def to_onnx(net: Classifier, image_size: int, temperature: float = 1.0) -> bytes
             for node in program.model.graph.all_nodes():
                 # These are stack traces, with the paths of this machine.
                 node.metadata_props.clear()
-            return _runnable(bytes(program.model_proto.SerializeToString()), image_size)
+            return _runnable(bytes(program.model_proto.SerializeToString()), shape)
         except Exception as error:  # The exporters and ONNX Runtime share no class of error.
             cause = last_line(error).rstrip(".")[:200]
             raise NoOnnxFormError(f"This network has no ONNX form: {cause}.") from None
 
 
-def _runnable(model: bytes, image_size: int) -> bytes:
-    _session(model, threads=1).run(None, _as_input(np.zeros((1, *[image_size] * 2, 3), np.uint8)))
+def _runnable(model: bytes, shape: Shape) -> bytes:
+    _session(model, threads=1).run(None, _as_input(np.zeros((1, *shape, 3), np.uint8)))
     return model
 
 
@@ -121,10 +121,10 @@ def check_agreement(model: bytes, pixels: Pixels, expected: NDArray[np.float32])
     return difference
 
 
-def latency_ms(model: bytes, image_size: int) -> float:
+def latency_ms(model: bytes, shape: Shape) -> float:
     """At batch one on one thread. The quickest run counts, since other work only slows one."""
     session, times = _session(model, threads=1), list[float]()
-    image = _as_input(np.full((1, image_size, image_size, 3), 128, np.uint8))
+    image = _as_input(np.full((1, *shape, 3), 128, np.uint8))
     while len(times) < 4 or (len(times) < _LATENCY_RUNS and sum(times) < _LATENCY_SECONDS):
         started = perf_counter()
         session.run(None, image)
@@ -133,21 +133,25 @@ def latency_ms(model: bytes, image_size: int) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _latency_of(spec: NetworkSpec, classes: int, image_size: int) -> float | None:
-    net = build(Recipe(spec, image_size=image_size), classes)
+def _latency_of(recipe: Recipe, classes: int) -> float | None:
+    net, shape = build(recipe, classes), recipe.image_shape
     for module in net.modules():
         if isinstance(module, nn.BatchNorm2d):
             # Untrained blocks have zero weights, which the exporter would store only once.
             nn.init.uniform_(module.weight, 0.1, 0.2)
     try:
-        return latency_ms(to_onnx(net, image_size), image_size)
+        return latency_ms(to_onnx(net, shape), shape)
     except NoOnnxFormError:
         return None
 
 
 def measure_latency(recipe: Recipe, classes: int) -> float | None:
-    """None for a network that has no ONNX form."""
-    return _latency_of(recipe.network, classes, recipe.image_size)
+    """None for a network that has no ONNX form. An ensemble's is the sum of its members'."""
+    if recipe.members:
+        latencies = [measure_latency(member, classes) for member in recipe.members]
+        return sum(filter(None, latencies)) if all(latencies) else None
+    bare = Recipe(recipe.network, image_size=recipe.image_size, aspect_ratio=recipe.aspect_ratio)
+    return _latency_of(bare, classes)
 
 
 def measure_latency_rates(classes: int) -> list[float]:

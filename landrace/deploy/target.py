@@ -48,7 +48,8 @@ def install(folder: Path, target: Store) -> list[str]:
     # People edit the first two, and may make the others themselves.
     for name in filter(target.exists, (CARD, RECIPE, ONNX, ONNX_INT8)):
         content, new = target.read(name), folder / name
-        listed = isinstance(earlier.get("onnx"), dict) and name in earlier["onnx"]
+        # Format 1 has no checksums, and only lists its ONNX files.
+        listed = not exported and isinstance(earlier.get("onnx"), dict) and name in earlier["onnx"]
         if listed or checksum(content) == (exported or {}).get(name):
             if not new.exists():
                 target.delete(name)

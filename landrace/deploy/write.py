@@ -19,10 +19,10 @@ from landrace.deploy.folder import (
     ValidationScores,
     write_info,
 )
-from landrace.runs.checkpoints import load_latest
+from landrace.runs.checkpoints import LoadedCheckpoint, ensemble_weights, load_latest
 from landrace.runs.manifest import Manifest
 from landrace.runs.predictions import Predictions
-from landrace.runs.records import Checkpoint, ModelArtifact
+from landrace.runs.records import Checkpoint, Epoch, ModelArtifact
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.util.errors import InputError
@@ -57,30 +57,49 @@ def _seen(state: RunState, training: Training) -> Seen:
     return Seen(run=state.head.id, **hashes)
 
 
-def write_model_folder(state: RunState, training: Training, folder: Path) -> ModelInfo:
-    """Write all but the ONNX file and the card."""
-    # While a job is out, there may be only a later checkpoint than the journal knows of.
-    loaded = load_latest(state.store, training.id, "np", training.epochs)
-    if not (loaded := loaded or load_latest(state.store, training.id, "np")):
+def _load(state: RunState, checkpoint: Checkpoint, or_later: bool) -> LoadedCheckpoint:
+    name = checkpoint.training
+    loaded = load_latest(state.store, name, "np", checkpoint.epoch)
+    if or_later:
+        loaded = loaded or load_latest(state.store, name, "np")
+    if not loaded or not (or_later or len(loaded.history) == checkpoint.epoch):
         raise InputError(
-            f"The weights of {training.id} are not in {state.store}: they were cleaned away or "
+            f"The weights of {name} are not in {state.store}: they were cleaned away or "
             f"lost. Export it with --recipe-only, and retrain it with `landrace train`."
         )
+    return loaded
+
+
+def _trained_model(
+    state: RunState, training: Training
+) -> tuple[dict[str, Any], list[Epoch], ModelArtifact]:
+    """The weights to export, the epochs that led to them, and which model they are."""
+    if training.members:
+        members = [_load(state, member, or_later=False) for member in training.members]
+        return ensemble_weights(members), training.history, training.model
+    # While a job is out, there may be only a later checkpoint than the journal knows of.
+    loaded = _load(state, training.checkpoint, or_later=True)
+    model = ModelArtifact((Checkpoint(training.id, len(loaded.history)),), training.fold)
+    return loaded.weights, loaded.history, model
+
+
+def write_model_folder(state: RunState, training: Training, folder: Path) -> ModelInfo:
+    """Write all but the ONNX file and the card."""
+    weights, history, model = _trained_model(state, training)
     # safetensors' own writer makes a file that only its owner can read.
-    (folder / WEIGHTS).write_bytes(save(loaded.weights))
+    (folder / WEIGHTS).write_bytes(save(weights))
     (folder / SEEN).write_bytes(msgspec.json.encode(_seen(state, training)))
     write_recipe(training, folder)
-    last, epochs = loaded.history[-1], len(loaded.history)
-    tested = training.tests.get(ModelArtifact((Checkpoint(training.id, epochs),), training.fold))
+    last, tested, recipe = history[-1], training.tests.get(model), training.recipe
     info = ModelInfo(
         format=MODEL_FORMAT,
         classes=state.classes,
-        preprocessing=Preprocessing(training.recipe.image_size),
+        preprocessing=Preprocessing(recipe.image_size, *recipe.image_shape, recipe.aspect_ratio),
         temperature=last.temperature,
         run=state.head.id,
         candidate=training.id,
         data=TrainingData(state.head.data.name, state.head.data.fingerprint),
-        epochs_trained=epochs,
+        epochs_trained=len(history),
         validation=ValidationScores(last.val_accuracy, last.val_macro_f1, last.val_loss),
         test=tested.test if tested else None,
         versions=state.start.versions,

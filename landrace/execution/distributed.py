@@ -106,7 +106,7 @@ def _train(
     return news.get()
 
 
-def _test(task: Task, context: WorkerContext, pool: Pool, perform: Perform) -> TaskResult:
+def _on_one_worker(task: Task, context: WorkerContext, pool: Pool, perform: Perform) -> TaskResult:
     for _ in range(1 + _RESTARTS):
         if not (result := pool.run(perform, task, context, Heartbeat())).failure:
             break
@@ -116,9 +116,9 @@ def _test(task: Task, context: WorkerContext, pool: Pool, perform: Perform) -> T
 def run_distributed(
     scheduler: Scheduler, context: WorkerContext, pool: Pool, perform: Perform
 ) -> None:
-    """One task at a time: all workers share a job, and one of them runs a test."""
+    """One task at a time: all workers share a job, and one of them runs any other."""
     while task := scheduler.next_task():
         if isinstance(task, TrainTask):
             scheduler.finish(task, _train(task, scheduler, context, pool, perform))
         else:
-            scheduler.finish(task, _test(task, context, pool, perform))
+            scheduler.finish(task, _on_one_worker(task, context, pool, perform))

@@ -1,9 +1,10 @@
 """Build the classifier that a recipe describes."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +22,7 @@ def memory_layout(device: torch.device) -> torch.memory_format:
 
 
 class Classifier(nn.Module):
-    """Takes RGB in 0 to 1, shaped (batch, 3, side, side), and gives logits."""
+    """Takes RGB in 0 to 1, shaped (batch, 3, height, width), and gives logits."""
 
     mean: Tensor
     std: Tensor
@@ -44,13 +45,19 @@ class Classifier(nn.Module):
             stage.eval()
         return self
 
-    def features(self, images: Tensor) -> Tensor:
+    def normalized(self, images: Tensor) -> Tensor:
         if memory_layout(images.device) == torch.contiguous_format:
             images = images.contiguous()
-        features: Tensor = self.net.forward_features((images - self.mean) / self.std)
+        return (images - self.mean) / self.std
+
+    def features(self, images: Tensor) -> Tensor:
+        features: Tensor = self.net.forward_features(self.normalized(images))
         return features
 
-    def forward(self, images: Tensor) -> Tensor:
+    def forward(self, images: Tensor, early_features: Tensor | None = None) -> Tensor:
+        """With `early_features`, `images` is a backbone's cached output in place of pixels."""
+        if early_features is not None:
+            return cast(Tensor, self.net.forward_cached(images, early_features))
         logits: Tensor = self.net.forward_head(self.features(images))
         return logits
 
@@ -62,8 +69,32 @@ def build(
     builder = import_module(recipe.family.builder).build_network
     # Drawing the first weights on the CPU would take longer than a GPU's epoch.
     with device if device and device.type == "cuda" else nullcontext():
-        net = builder(recipe.network, classes, recipe.image_size, weights)
+        net = builder(recipe.network, classes, recipe.image_shape, weights)
     classifier = Classifier(net, recipe.frozen_stages).train()
     if device:
         classifier.to(device, memory_format=memory_layout(device))  # type: ignore[call-overload]
     return classifier
+
+
+class Ensemble(nn.Module):
+    """The mean of its members' calibrated logits."""
+
+    temperatures: Tensor
+
+    def __init__(self, members: Sequence[Classifier]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+        self.register_buffer(
+            "temperatures", torch.ones(len(members), device=members[0].mean.device)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits = torch.stack([member(images) for member in self.members])
+        return (logits / self.temperatures[:, None, None]).mean(0)
+
+
+def build_model(recipe: Recipe, classes: int, device: torch.device | None = None) -> nn.Module:
+    """The untrained module of any recipe, an ensemble's too, to load its weights into."""
+    if recipe.members:
+        return Ensemble([build(member, classes, device=device) for member in recipe.members])
+    return build(recipe, classes, device=device)

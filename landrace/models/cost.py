@@ -1,10 +1,13 @@
 """Parameters, multiply-accumulates and the work of a training step, for any recipe."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
+from importlib import import_module
+from typing import cast
 
+from landrace.recipes.families import FAMILIES
 from landrace.recipes.family import NetworkSpec
-from landrace.recipes.layers import Cost, Layer
+from landrace.recipes.layers import Cost, Layer, Shape
 from landrace.recipes.recipe import Recipe
 
 
@@ -24,12 +27,12 @@ _FROZEN_SHARE = 0.3
 
 @lru_cache(maxsize=256)
 def _layers_and_cost(
-    spec: NetworkSpec, classes: int, image_size: int
+    spec: NetworkSpec, classes: int, shape: Shape
 ) -> tuple[tuple[Layer, ...], Cost]:
-    if (counted := spec.layers(classes, image_size)) is None:
-        from landrace.models.trace import trace_layers
-
-        return trace_layers(spec, classes, image_size)
+    if (counted := spec.layers(classes, shape)) is None:
+        # Named and not imported, since it needs torch.
+        count = import_module(FAMILIES[spec.family].counter).count_layers
+        return cast(tuple[tuple[Layer, ...], Cost], count(spec, classes, shape))
     layers = tuple(counted)
     # Shortcuts are not counted as depth, as in the names ResNet-50 and ResNet197.
     depth = sum(not layer.name.endswith("downsample") for layer in layers)
@@ -37,15 +40,15 @@ def _layers_and_cost(
     return layers, Cost(parameters, macs, depth)
 
 
-def layers_of(spec: NetworkSpec, classes: int, image_size: int) -> tuple[Layer, ...]:
-    return _layers_and_cost(spec, classes, image_size)[0]
+def layers_of(recipe: Recipe, classes: int) -> tuple[Layer, ...]:
+    if recipe.members:
+        return tuple(layer for member in recipe.members for layer in layers_of(member, classes))
+    return _layers_and_cost(recipe.network, classes, recipe.image_shape)[0]
 
 
 @lru_cache(maxsize=4096)
-def _totals(
-    spec: NetworkSpec, classes: int, image_size: int, frozen_stages: int
-) -> tuple[Cost, Work]:
-    layers, cost = _layers_and_cost(spec, classes, image_size)
+def _totals(spec: NetworkSpec, classes: int, shape: Shape, frozen_stages: int) -> tuple[Cost, Work]:
+    layers, cost = _layers_and_cost(spec, classes, shape)
     macs = activations = parameters = count = 0.0
     for layer in layers:
         share = 1.0 if layer.stage > frozen_stages else _FROZEN_SHARE
@@ -57,8 +60,12 @@ def _totals(
 
 
 def cost_of(recipe: Recipe, classes: int) -> Cost:
-    return _totals(recipe.network, classes, recipe.image_size, recipe.frozen_stages)[0]
+    """An ensemble costs as much as all its members."""
+    if recipe.members:
+        costs = (astuple(cost_of(member, classes)) for member in recipe.members)
+        return Cost(*map(sum, zip(*costs, strict=True)))
+    return _totals(recipe.network, classes, recipe.image_shape, recipe.frozen_stages)[0]
 
 
 def work_of(recipe: Recipe, classes: int) -> Work:
-    return _totals(recipe.network, classes, recipe.image_size, recipe.frozen_stages)[1]
+    return _totals(recipe.network, classes, recipe.image_shape, recipe.frozen_stages)[1]

@@ -14,6 +14,7 @@ from landrace.recipes.families.pddnet import (
     pool_count,
     pyramid_windows,
 )
+from landrace.recipes.layers import Shape
 
 FTS_THRESHOLD = -0.2
 _VGG16_INDEXES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
@@ -45,9 +46,9 @@ def sliding_max(x: Tensor, window: int) -> Tensor:
 class PddNet(nn.Module):
     """A `Network` whose stages are those of its VGG trunk."""
 
-    def __init__(self, spec: PddNetSpec, classes: int, image_size: int) -> None:
+    def __init__(self, spec: PddNetSpec, classes: int, shape: Shape) -> None:
         super().__init__()
-        pools, channels = pool_count(image_size), 3
+        pools, channels = pool_count(min(shape)), 3
         self.trunk = nn.Sequential()
         for stage, outputs in enumerate(spec.stage_channels):
             units: list[nn.Sequential] = []
@@ -64,7 +65,7 @@ class PddNet(nn.Module):
         for _ in range(spec.dense_layers):
             self.dense.append(_unit(spec, channels, spec.growth, 3))
             channels += spec.growth
-        self.windows = pyramid_windows(image_size >> pools)
+        self.windows = pyramid_windows(min(shape) >> pools)
         self.pyramid = _unit(spec, 3 * channels, trunk, 1) if spec.pyramid else None
         self.fc = nn.Linear(channels + trunk * spec.pyramid, classes)
 
@@ -97,8 +98,8 @@ def _load_pretrained(net: PddNet, spec: PddNetSpec, source: Callable[[str], Tens
                 conv.bias.copy_(source(f"features.{indexes[number]}.bias")[kept])
 
 
-def build_network(spec: PddNetSpec, classes: int, image_size: int, weights: Path | None) -> Network:
-    net = PddNet(spec, classes, image_size)
+def build_network(spec: PddNetSpec, classes: int, shape: Shape, weights: Path | None) -> Network:
+    net = PddNet(spec, classes, shape)
     if weights:
         with pretrained_tensors(weights, spec.weights) as source, torch.device("cpu"):
             _load_pretrained(net, spec, source)

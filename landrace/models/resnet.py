@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from landrace.models.network import Network, pretrained_tensors, strongest
 from landrace.recipes.families.resnet import ResNetSpec
-from landrace.recipes.layers import scaled
+from landrace.recipes.layers import Shape, scaled
 
 _SOURCE_DEPTHS = {"basic": (2, 2, 2, 2), "bottleneck": (3, 4, 6, 3)}
 
@@ -125,7 +125,7 @@ def _load_pretrained(net: ResNet, spec: ResNetSpec, source: Callable[[str], Tens
                 entry = load(f"{block}.conv{number}", f"{block}.bn{number}", entry, outputs)
 
 
-def build_network(spec: ResNetSpec, classes: int, image_size: int, weights: Path | None) -> Network:
+def build_network(spec: ResNetSpec, classes: int, shape: Shape, weights: Path | None) -> Network:
     net = ResNet(spec, classes)
     if weights:
         with pretrained_tensors(weights, spec.weights) as source, torch.device("cpu"):

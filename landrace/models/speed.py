@@ -9,7 +9,7 @@ from landrace.recipes.recipe import Recipe, batch_shape
 from landrace.runs.plan import Speed
 
 # A forward pass without gradients, as a share of a training step.
-_FORWARD_SHARE = 0.35
+FORWARD_SHARE = 0.35
 SETTLING_IMAGES = 128
 """Training images on which batch norm's statistics are measured afresh after each epoch."""
 
@@ -20,7 +20,7 @@ def step_terms(recipe: Recipe, classes: int, batch_size: int) -> list[float]:
     per_value = (
         [0.0, work.activations] if recipe.family.slow_activations else [work.activations, 0.0]
     )
-    per_image = [work.macs, *per_value, recipe.image_size**2]
+    per_image = [work.macs, *per_value, recipe.image_shape.area]
     return [*(batch_size * term for term in per_image), work.parameters, work.layers]
 
 
@@ -29,7 +29,7 @@ def epoch_seconds(speed: Speed, recipe: Recipe, classes: int, train: int, valida
     steps, size = batch_shape(recipe.batch_size, train)
     step = float(np.dot(speed.step, step_terms(recipe, classes, size)))
     forward_only = validation + min(train, SETTLING_IMAGES)
-    return step * (steps + _FORWARD_SHARE * forward_only / size) + 0.02
+    return step * (steps + FORWARD_SHARE * forward_only / size) + 0.02
 
 
 def setup_seconds(speed: Speed, recipe: Recipe, classes: int) -> float:
@@ -52,4 +52,6 @@ def latency_terms(recipe: Recipe, classes: int) -> list[float]:
 
 
 def estimate_latency(rates: list[float], recipe: Recipe, classes: int) -> float:
+    if recipe.members:
+        return sum(estimate_latency(rates, member, classes) for member in recipe.members)
     return float(np.dot(rates, latency_terms(recipe, classes)))

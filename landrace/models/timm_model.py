@@ -10,15 +10,22 @@ import torch
 from landrace.models.network import Network
 from landrace.models.weights import check_timm_name
 from landrace.recipes.families.timm_model import TimmSpec
+from landrace.recipes.layers import Shape
 
 
-def build_network(spec: TimmSpec, classes: int, image_size: int, weights: Path | None) -> Network:
-    check_timm_name(spec.name)
-    config = timm.models.get_pretrained_cfg(spec.name)
-    options: dict[str, Any] = {"img_size": image_size} if config and config.fixed_input_size else {}
+def create_model(name: str, classes: int, shape: Shape, weights: Path | None) -> Any:
+    """timm's model for images of this shape, with the weights of a file."""
+    check_timm_name(name)
+    config = timm.models.get_pretrained_cfg(name)
+    options: dict[str, Any] = {}
+    if config and config.fixed_input_size:
+        options["img_size"] = shape.height if shape.height == shape.width else tuple(shape)
     if weights:
         options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
     # Some of timm's constructors work out sizes with tensors, and expect them on the host.
     with torch.device("cpu") if torch.get_default_device().type == "cuda" else nullcontext():
-        net = timm.create_model(spec.name, bool(weights), num_classes=classes, **options)
-    return cast(Network, net)
+        return timm.create_model(name, bool(weights), num_classes=classes, **options)
+
+
+def build_network(spec: TimmSpec, classes: int, shape: Shape, weights: Path | None) -> Network:
+    return cast(Network, create_model(spec.name, classes, shape, weights))

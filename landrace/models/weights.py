@@ -5,14 +5,16 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
+from landrace.recipes.portfolio import PORTFOLIO, backbone_named
 from landrace.util.errors import InputError
 
 _FILE = "model.safetensors"
-# Listed here so that the two families need not import timm, which takes seconds.
+# Listed here so that finding them need not import timm.
 _LICENCES = {
     "resnet18.a1_in1k": "apache-2.0",
     "resnet50.a1_in1k": "apache-2.0",
     "vgg16.tv_in1k": "bsd-3-clause",
+    **dict.fromkeys(PORTFOLIO, "apache-2.0"),
 }
 
 
@@ -54,7 +56,7 @@ def find_weights(name: str) -> Path:
             path = Path(hf_hub_download(repository, _FILE))
     except Exception as error:  # The hub's client raises errors of three libraries.
         raise InputError(
-            f"The ImageNet weights {name} could not be downloaded ({type(error).__name__}). "
+            f"The pretrained weights {name} could not be downloaded ({type(error).__name__}). "
             f"Save https://huggingface.co/{repository}/resolve/main/{_FILE} as {supplied} in a "
             "folder and set LANDRACE_WEIGHTS to that folder, or train from scratch with "
             "--set pretrained=false."
@@ -67,6 +69,7 @@ def find_weights(name: str) -> Path:
 
 
 if __name__ == "__main__":
-    # Fetches both families' weights ahead, so that no search spends its budget on them.
+    # Fetches a default search's weights ahead, so that no search spends its budget on them.
     for known in _LICENCES:
-        find_weights(known)
+        if not backbone_named(known).needs_gpu:
+            find_weights(known)

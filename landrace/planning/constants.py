@@ -21,12 +21,13 @@ def epochs_for_time(units: float) -> int:
     return round(1.4 * float(units**0.38))
 
 
-def trainings_for_time(units: float) -> float:
-    """How many full trainings of the dearest candidate a budget has to hold.
+LEAST_TRAININGS = 10
+"""With fewer, one candidate would use up what evolution and the finals need."""
 
-    With fewer than ten, one candidate would use up what evolution and the finals need.
-    """
-    return max(10, float(units**0.45))
+
+def trainings_for_time(units: float, least: float = LEAST_TRAININGS) -> float:
+    """How many full trainings of the dearest candidate a budget has to hold."""
+    return max(least, float(units**0.45))
 
 
 def epochs_for_epoch_budget(budget_epochs: float) -> int:
@@ -66,7 +67,7 @@ LONGEST_REFERENCE_SHARE = 0.85
 
 START_SECONDS = 12
 """To start Ray and its workers."""
-CLOSING_SECONDS = 18
+CLOSING_SECONDS = 12
 """To write the report, let MLflow catch up and stop Ray."""
 TEST_SETUP_SECONDS = 3
 """To load a champion, resample its intervals and picture its mistakes."""
@@ -95,6 +96,53 @@ ESTIMATE_MARGIN, RESERVE_MARGIN = 1.05, 1.15
 """A job may run late, and a reserve also has to cover the late jobs before it."""
 OVERRUN_SHARE = 0.02
 """Of the budget. An estimate that was a little low should not cost a champion its last epoch."""
+
+# Backbones.
+
+SQUARE_ENOUGH = 1.15
+"""Images whose sides are within this ratio are stretched to a square."""
+SCREENING_SHARES = (0.4, 0.9)
+"""Of the budget, to screen the backbones and to test them at the end. The first leaves time to
+fine-tune. The second is for a budget so short that probes are the best it can buy."""
+SCREENED_IMAGES = (None, 4000, 2000, 1000)
+"""Samples of the training split to try, before giving up a backbone or pixels."""
+PROBE_EPOCHS_SHARE = 0.25
+"""Of an epoch budget, in which a probe counts as one epoch."""
+TRAINING_PASSES, DEEP_TRAINING_PASSES = 3.0, 3.5
+"""A trained block costs this many of its forward passes, as measured on a CPU. The second is for
+a fine-tune that starts from the images, since early blocks have more to store."""
+BACKBONE_SETUP_SECONDS = 3.0
+"""To build a backbone, fit its head and write its checkpoint."""
+FINE_TUNED_MODELS = 2
+"""Probes often rank models wrongly, and two different models make a good ensemble."""
+FAR_BEHIND = 1.35
+"""A backbone or family with this many times the best log loss is not bred from."""
+AS_GOOD = 1.05
+"""A deeper probe with up to this many times the log loss is the better start for a fine-tune."""
+LEAST_MODELS_SHARE = 0.3
+"""Beside backbones, the other families are kept if their least models fit in this share."""
+EPOCH_BUDGET_EVOLUTION_SHARE = 0.5
+"""An epoch budget says nothing of the time, so evolution gets its largest share."""
+LEAST_COST_SHARE = 0.25
+"""Offspring cheaper than this, beside their family's leader, were found never to compete."""
+CPU_BACKBONE_UNITS = 3.0
+"""Under an epoch budget on a CPU, the dearest epoch of a backbone's fine-tune."""
+
+
+def evolution_share(units: float) -> float:
+    """Evolution pays only with many candidates, so its share grows from a tenth to a half."""
+    return min(0.5, max(0.1, 0.04 * float(units**0.33)))
+
+
+# Choosing the winner.
+
+MAX_ENSEMBLE = 4
+CONTENDERS = 10
+"""The best candidates that are compared on their validation answers."""
+CLEAR_LEAD = 0.5
+"""In standard errors of the log loss. A dearer model, or one more member, must lead by this."""
+CHEAPER = 0.75
+"""A model counts as cheaper with at most this share of the other's multiply-accumulates."""
 
 # Sharing a GPU.
 

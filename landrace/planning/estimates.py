@@ -1,11 +1,16 @@
 """How long a recipe's work will take on one worker."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from landrace.models.cost import cost_of
-from landrace.models.speed import epoch_seconds, setup_seconds
+from landrace.models.speed import FORWARD_SHARE, epoch_seconds, setup_seconds, step_terms
 from landrace.planning import constants
+from landrace.recipes.families.backbone import BackboneSpec
+from landrace.recipes.presets import YARDSTICK
 from landrace.recipes.recipe import Recipe
 from landrace.runs.plan import Speed
 from landrace.runs.records import DataSummary, SplitCounts
@@ -22,22 +27,57 @@ class Estimator:
     def _images(self) -> SplitCounts:
         return self.data.totals
 
+    def forward_seconds(self, recipe: Recipe) -> float:
+        """For one image, without gradients."""
+        classes, batch_size = len(self.data.classes), 16
+        if isinstance(spec := recipe.network, BackboneSpec):
+            yardstick = replace(
+                YARDSTICK, image_size=recipe.image_size, aspect_ratio=recipe.aspect_ratio
+            )
+            units = spec.backbone.forward_units * spec.kept_blocks / spec.backbone.blocks
+            return units * self.forward_seconds(yardstick)
+        terms = step_terms(replace(recipe, frozen_stages=0), classes, batch_size)
+        # The last two terms are the optimizer's and the overhead of each layer.
+        return FORWARD_SHARE * float(np.dot(self.speed.step[:-2], terms[:-2])) / batch_size
+
+    def _training_images(self, recipe: Recipe) -> int:
+        return min(self._images.train, recipe.max_images or self._images.train)
+
+    def features_seconds(self, recipe: Recipe) -> float:
+        """For a backbone's pass over the training and validation images."""
+        return self.forward_seconds(recipe) * (
+            self._training_images(recipe) + self._images.validation
+        )
+
     def epoch_seconds(self, recipe: Recipe) -> float:
-        images, classes = self._images, len(self.data.classes)
-        return epoch_seconds(self.speed, recipe, classes, images.train, images.validation)
+        train, validation = self._training_images(recipe), self._images.validation
+        if not isinstance(spec := recipe.network, BackboneSpec):
+            return epoch_seconds(self.speed, recipe, len(self.data.classes), train, validation)
+        if spec.is_probe:
+            return self.features_seconds(recipe)
+        # The blocks of one model cost about the same.
+        block = self.forward_seconds(recipe) / spec.kept_blocks
+        cached = 0 if recipe.augmentation else spec.cached_depth
+        passes = constants.TRAINING_PASSES if cached else constants.DEEP_TRAINING_PASSES
+        run, backward = spec.kept_blocks - cached, (passes - 1) * spec.trained_blocks
+        return block * (train * (run + backward) + validation * run)
 
     def setup_seconds(self, recipe: Recipe) -> float:
+        if recipe.family.screened:
+            return constants.BACKBONE_SETUP_SECONDS
         return setup_seconds(self.speed, recipe, len(self.data.classes))
 
     def training_seconds(self, recipe: Recipe, epochs: int) -> float:
         return epochs * self.epoch_seconds(recipe) + self.setup_seconds(recipe)
 
-    def closing_seconds(self, recipes: list[Recipe]) -> float:
-        """To test these, put them in MLflow, write the report and stop Ray."""
-        # A forward pass in float32 takes about as long as a training step in half precision.
-        share = self._images.test / self._images.train
-        tests = sum(constants.TEST_SETUP_SECONDS + share * self.epoch_seconds(r) for r in recipes)
-        parameters = sum(cost_of(recipe, len(self.data.classes)).parameters for recipe in recipes)
-        return (
-            constants.CLOSING_SECONDS + tests + parameters / constants.COPIED_PARAMETERS_PER_SECOND
+    def test_seconds(self, recipe: Recipe) -> float:
+        """A GPU tests in float32. A CPU does so only for the close calls, about one in twenty."""
+        passes = 1.2 if self.speed.device == "cpu" else 3
+        return constants.TEST_SETUP_SECONDS + passes * self._images.test * self.forward_seconds(
+            recipe
         )
+
+    def ending_seconds(self, recipes: Iterable[Recipe]) -> float:
+        """To put these in MLflow, write the report and stop Ray."""
+        parameters = sum(cost_of(recipe, len(self.data.classes)).parameters for recipe in recipes)
+        return constants.CLOSING_SECONDS + parameters / constants.COPIED_PARAMETERS_PER_SECOND

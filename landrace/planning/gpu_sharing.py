@@ -27,7 +27,8 @@ def shared_planner(
 ) -> Planner | None:
     """A planner for more and slower workers, if timing shows that they do more in total."""
     counts = [count for count in constants.WORKERS_PER_GPU if count <= most_per_gpu]
-    if len(counts) < 2:
+    # Backbones' long fine-tunes fill a GPU by themselves.
+    if len(counts) < 2 or plan.probes:
         return None
     # The dearest starting recipe gains least from sharing, and needs the most memory.
     recipes = (planner.problem.recipe(genome, plan.rungs[0]) for genome in plan.starting_genomes)

@@ -9,14 +9,19 @@ from itertools import chain, zip_longest
 from landrace.data.cache import cache_bytes
 from landrace.planning import constants
 from landrace.planning.estimates import Estimator
+from landrace.planning.fine_tuning import best_fine_tune, fine_tuning_options
 from landrace.planning.problem import Problem
+from landrace.planning.screening import Screening, ScreeningPlanner
 from landrace.planning.starting import StartingGenomes
-from landrace.recipes.families import SEARCHED_FAMILIES
+from landrace.recipes.families import SEARCHED_FAMILIES, family_named
 from landrace.recipes.genes import Choice, Genome, StoredGene
+from landrace.recipes.genome import for_families
+from landrace.recipes.layers import image_shape
 from landrace.recipes.presets import PAPERS, YARDSTICK
 from landrace.recipes.recipe import Recipe
 from landrace.runs.plan import Plan, Speed
 from landrace.search.history import default_rungs
+from landrace.search.space import Space
 from landrace.util.errors import InputError
 from landrace.util.units import Budget
 
@@ -48,12 +53,15 @@ class Planner:
     def __post_init__(self) -> None:
         self.estimator = Estimator(self.problem.data, self.speed)
         self._starts = StartingGenomes(self.problem, self.estimator)
-        cheapest = {family: self._starts.cheapest(family) for family in self.problem.families}
+        sizes = [size for size in self._starts.sizes if size <= self._starts.paper_size]
+        self._screening = ScreeningPlanner(self.problem, self.estimator, sizes)
+        evolved = [family for family in self.problem.families if not family_named(family).screened]
+        cheapest = {family: self._starts.cheapest(family) for family in evolved}
         self._cheapest = {family: recipe for family, recipe in cheapest.items() if recipe}
 
     def plan(self, budget: Budget) -> Plan:
         """The plan, with notes on what it leaves out. A budget that is too small is refused."""
-        if not self._cheapest:
+        if not (self._cheapest or self._screening.possible):
             raise InputError("No network is within the limits and genes given. Loosen them.")
         if plan := self.fit(budget):
             return replace(plan, notes=list(self._left_out(plan, budget)))
@@ -70,23 +78,38 @@ class Planner:
         room = self._room(budget)
         if room.wall <= 0:
             return None
-        epochs = self.problem.settings.epochs or self._epochs(room)
-        if not (families := self._families(room, epochs)):
+        screening = self._plan_screening(room)
+        evolution = self._room_for_evolution(room, screening)
+        epochs = self.problem.settings.epochs or self._epochs(evolution)
+        families = self._families(
+            room, epochs, 1 if evolution is room else constants.LEAST_MODELS_SHARE
+        )
+        if not (families or screening.probes):
             return None
         references = self._references(room, epochs)
         share_left = 1 - self._share(room, epochs, *references.values())
         least = self._share(room, epochs, *(self._cheapest[family] for family in families))
         if self.problem.settings.with_papers and (not references or share_left < least):
             return None
-        limit, genomes = self._starting_genomes(
-            families, self._epoch_limit(room, epochs, share_left)
-        )
-        sizes = self._image_sizes(room, genomes, limit)
-        for genome in genomes:
+        trainings = self._trainings(evolution, screening)
+        limit = self._epoch_limit(evolution, epochs, share_left, trainings)
+        limit, genomes = self._starting_genomes(families, limit, trainings)
+        if trainings >= constants.LEAST_TRAININGS:
+            genomes += self._backbone_genomes(screening, limit)
+        # A search that breeds little should not spend its time on caching sizes for offspring.
+        breeds = not screening.probes or trainings >= constants.LEAST_TRAININGS
+        begun, larger = [*genomes, *screening.probes], self._fine_tuned_sizes(room, screening)
+        sizes = self._image_sizes(room, begun, limit if breeds else 0.0, larger)
+        for genome in [*genomes, *screening.probes]:
             genome["image_size"] = max([s for s in sizes if s <= genome["image_size"]] or sizes[:1])
-        own = {"family": Choice(*families), "image_size": Choice(*sizes, ordered=True)}
+        genes = self.problem.genes | {"image_size": Choice(*sizes, ordered=True)}
+        if screening.probes:
+            families.append(screening.probes[0]["family"])
+            genes["backbone"] = Choice(*screening.models, when=genes["backbone"].when)
         return Plan(
-            genes={name: StoredGene.of(gene) for name, gene in (self.problem.genes | own).items()},
+            genes={
+                name: StoredGene.of(gene) for name, gene in for_families(genes, families).items()
+            },
             epochs=epochs,
             rungs=default_rungs(epochs),
             epoch_limit=limit,
@@ -95,12 +118,75 @@ class Planner:
             speed=self.speed,
             workers=self.workers,
             latency_rates=self.problem.latency_rates,
+            probes=screening.probes,
+            screened_images=screening.images,
+            evolution_share=evolution.total / room.total,
+            least_cost_share=0 if self.problem.settings.minimize else constants.LEAST_COST_SHARE,
         )
+
+    def _plan_screening(self, room: _Room) -> Screening:
+        by = self._screening
+        found = by.for_time(room.wall, room.total) if room.timed else by.for_epochs(room.total)
+        return replace(found, probes=[dict(probe) for probe in found.probes])
+
+    def _room_for_evolution(self, room: _Room, screening: Screening) -> _Room:
+        if not screening.probes:
+            return room
+        share = (
+            constants.evolution_share(self._units(room))
+            if room.timed
+            else constants.EPOCH_BUDGET_EVOLUTION_SHARE
+        )
+        return _Room(room.timed, room.wall, share * room.total)
+
+    def _trainings(self, room: _Room, screening: Screening) -> float:
+        """How many full trainings of the dearest candidate evolution's time has to hold."""
+        if not room.timed:
+            return math.inf
+        # Beside backbones, a short search trains each of the papers' families only once.
+        return constants.trainings_for_time(
+            self._units(room), 2 if screening.probes else constants.LEAST_TRAININGS
+        )
+
+    def _backbone_genomes(self, screening: Screening, limit: float) -> list[Genome]:
+        """For each screened model, the deepest fine-tune whose epochs evolution can afford."""
+        genomes, space = [], Space(self.problem.genes)
+        for probe in screening.probes[: len(screening.models)]:
+            options = fine_tuning_options(probe, self.problem.recipe(probe), [])
+            found = best_fine_tune(
+                options,
+                self.problem,
+                space,
+                lambda r: self.estimator.epoch_seconds(r) <= constants.STARTING_SHARE * limit,
+            )
+            genomes += [found[0]] if found else []
+        return genomes
+
+    def _fine_tuned_sizes(self, room: _Room, screening: Screening) -> set[int]:
+        """The image sizes that the long fine-tunes may reach."""
+        sizes, space = set(), Space(self.problem.genes)
+        for probe in (
+            screening.probes[: min(len(screening.models), constants.FINE_TUNED_MODELS)]
+            if room.timed
+            else ()
+        ):
+            options = fine_tuning_options(probe, self.problem.recipe(probe), self._starts.sizes)
+            found = best_fine_tune(
+                options,
+                self.problem,
+                space,
+                lambda r: self.estimator.training_seconds(r, r.epochs) <= room.wall,
+            )
+            sizes |= {found[1].image_size} if found else set()
+        return sizes
 
     def _room(self, budget: Budget) -> _Room:
         if not budget.timed:
             return _Room(False, budget.amount, budget.amount)
-        closing = self.estimator.closing_seconds(list(self._cheapest.values()))
+        least = self._cheapest.values()
+        closing = sum(map(self.estimator.test_seconds, least)) + self.estimator.ending_seconds(
+            least
+        )
         wall = budget.amount - (self.spent_seconds + constants.START_SECONDS + closing)
         return _Room(True, wall, wall * self.workers)
 
@@ -130,13 +216,13 @@ class Planner:
                 epochs = min(epochs, max(int(at_full_size), constants.FINE_TUNING_EPOCHS))
         return min(max(epochs, constants.MIN_EPOCHS), constants.MAX_EPOCHS)
 
-    def _families(self, room: _Room, epochs: int) -> list[str]:
+    def _families(self, room: _Room, epochs: int, share: float) -> list[str]:
         """Those whose cheapest models can all be finished: the table's first, then by cost."""
         shares = {family: self._share(room, epochs, r) for family, r in self._cheapest.items()}
         first, families = SEARCHED_FAMILIES[0].name, list[str]()
         for family in sorted(shares, key=lambda family: (family != first, shares[family])):
             in_time = shares[family] * room.total <= room.wall
-            if in_time and sum(shares[each] for each in [*families, family]) <= 1:
+            if in_time and sum(shares[each] for each in [*families, family]) <= share:
                 families.append(family)
         return families
 
@@ -177,39 +263,50 @@ class Planner:
             options = []
         return next(filter(None, (self._references_within(room, epochs, *o) for o in options)), {})
 
-    def _epoch_limit(self, room: _Room, epochs: int, share_left: float) -> float:
+    def _epoch_limit(self, room: _Room, epochs: int, share_left: float, trainings: float) -> float:
         """The most seconds that a candidate's epoch may take."""
         if room.timed:
-            fair = share_left * room.total / constants.trainings_for_time(self._units(room))
+            fair = share_left * room.total / trainings
             return min(fair, constants.LONGEST_TRAINING_SHARE * room.wall) / epochs
         if self.speed.device == "cpu":
             return constants.CPU_EPOCH_LIMIT_UNITS * self._unit_seconds(constants.PAPER_IMAGE_SIZE)
         return 1e9
 
-    def _starting_genomes(self, families: list[str], limit: float) -> tuple[float, list[Genome]]:
+    def _starting_genomes(
+        self, families: list[str], limit: float, trainings: float
+    ) -> tuple[float, list[Genome]]:
         """The epoch limit, raised to admit every family, and the genomes with families in turn."""
+        most = max(1, int(min(trainings, 99) / 2.5))
         floors = {f: 1.001 * self.estimator.epoch_seconds(self._cheapest[f]) for f in families}
         own = (
-            self._starts.choose(f, max(constants.STARTING_SHARE * limit, floors[f]))
+            self._starts.choose(f, max(constants.STARTING_SHARE * limit, floors[f]), most)
             for f in families
         )
         in_turn = list(chain.from_iterable(zip_longest(*own)))
-        limit = max(limit, *floors.values())
+        limit = max([limit, *floors.values()])
         inherited = [
             self._starts.shrink(g, limit) for g in self.inherited if g["family"] in families
         ]
         return limit, [genome for genome in inherited + in_turn if genome]
 
-    def _image_sizes(self, room: _Room, genomes: list[Genome], limit: float) -> list[int]:
+    def _image_sizes(
+        self, room: _Room, genomes: list[Genome], limit: float, more: set[int]
+    ) -> list[int]:
         """The affordable sizes, thinned until their cache fits the disk and the time."""
-        sizes, images = self._starts.affordable_sizes(genomes, limit), self.problem.data.images
-        needed, most = {genome["image_size"] for genome in genomes}, self.cache_bytes
+        sizes = sorted({*self._starts.affordable_sizes(genomes, limit), *more})
+
+        def size_bytes(size: int) -> int:
+            return cache_bytes(
+                self.problem.data.images, image_shape(size, self.problem.aspect_ratio)
+            )
+
+        needed, most = more | {genome["image_size"] for genome in genomes}, self.cache_bytes
         if room.timed:
             pixels = constants.CACHE_SHARE * room.wall * constants.CACHED_PIXELS_PER_SECOND
             most = min(most, 3 * pixels)
-        while len(sizes) > 1 and sum(cache_bytes(images, size) for size in sizes) > most:
+        while len(sizes) > 1 and sum(size_bytes(size) for size in sizes) > most:
             sizes.remove(max(set(sizes) - needed or sizes[:-1]))
-            if cache_bytes(images, sizes[-1]) > most and len(sizes) > 1:
+            if size_bytes(sizes[-1]) > most and len(sizes) > 1:
                 sizes.pop()
         return sizes
 
@@ -230,11 +327,15 @@ class Planner:
             return f"--budget {enough}" if enough else "a longer time budget"
 
         for family in (family for family in self.problem.families if family not in plan.families):
-            if family in self._cheapest:
+            if family in self._cheapest or (
+                family_named(family).screened and self._screening.possible
+            ):
                 yield f"Left out: {family}, which needs {needs(partial(_has_family, family))}."
             else:
                 yield f"Left out: {family}, because none of it is within the limits."
-        if larger := [size for size in self._starts.sizes if size > max(plan.image_sizes)]:
+        if (larger := [size for size in self._starts.sizes if size > max(plan.image_sizes)]) and (
+            not plan.probes or larger[0] <= self._starts.paper_size
+        ):
             enough = needs(lambda other: larger[0] in other.image_sizes)
             yield f"Left out: images of {larger[0]} px and more, which need {enough}."
         relevant = [name for name, paper in PAPERS.items() if paper.family.name in plan.families]

@@ -8,9 +8,10 @@ from landrace.models.cost import cost_of
 from landrace.models.speed import estimate_latency
 from landrace.models.weights import check_timm_name
 from landrace.planning import constants
-from landrace.recipes.families import SEARCHED_FAMILIES, is_timm_name
-from landrace.recipes.genes import Gene, Genome, values_of
+from landrace.recipes.families import SEARCHED_FAMILIES, family_named, is_timm_name
+from landrace.recipes.genes import Float, Gene, Genome, values_of
 from landrace.recipes.genome import decode, narrowed
+from landrace.recipes.portfolio import PORTFOLIO, usual_learning_rate
 from landrace.recipes.presets import YARDSTICK
 from landrace.recipes.recipe import Recipe
 from landrace.runs.records import DataSummary
@@ -36,6 +37,14 @@ class Problem:
         asked = narrowed(rules)
         for name in filter(is_timm_name, values_of(asked["family"])):
             check_timm_name(name)
+        families = values_of(asked["family"])
+        if not settings.pretrained:
+            families = [name for name in families if not family_named(name).screened]
+        if not families:
+            raise InputError("The backbone family needs pretrained weights. Set pretrained=true.")
+        rules["family"] = families
+        for name in set(values_of(asked["backbone"])) - PORTFOLIO.keys():
+            check_timm_name(name)
         rules["image_size"] = self._image_sizes(values_of(asked["image_size"]))
         rules["batch_size"] = self._batch_sizes(values_of(asked["batch_size"]))
         per_class = [counts.train for counts in self.data.classes.values()]
@@ -47,7 +56,22 @@ class Problem:
             if asked["frozen_stages"].nearest(0):
                 raise InputError("frozen_stages must be 0 when pretrained is false.")
             rules["frozen_stages"] = [0]
-        return narrowed(rules)
+        return self._with_low_rates(narrowed(rules))
+
+    def _with_low_rates(self, genes: dict[str, Gene]) -> dict[str, Gene]:
+        """A transformer that is named needs lower rates than the usual range has."""
+        rate, named = genes["learning_rate"], filter(is_timm_name, values_of(genes["family"]))
+        if isinstance(rate, Float) and "learning_rate" not in self.settings.genes:
+            low = min([rate.low, *(usual_learning_rate(name) / 2 for name in named)])
+            genes["learning_rate"] = replace(rate, low=low)
+        return genes
+
+    @cached_property
+    def aspect_ratio(self) -> float:
+        """The images' own, unless they are nearly square or the settings give another."""
+        ratio = min(max(self.data.aspect_ratio, 1 / 4), 4)
+        nearly_square = max(ratio, 1 / ratio) < constants.SQUARE_ENOUGH
+        return self.settings.aspect_ratio or (1.0 if nearly_square else ratio)
 
     @property
     def families(self) -> list[str]:
@@ -55,12 +79,13 @@ class Problem:
 
     def _image_sizes(self, asked: list[int]) -> list[int]:
         """Images are never enlarged."""
-        source = self.data.source_side
+        ratio = max(self.aspect_ratio, 1 / self.aspect_ratio)
+        source = round(self.data.source_side * (1 if self.settings.aspect_ratio else ratio**0.5))
         sizes = [size for size in asked if size <= max(source, 32)]
         if not sizes and "image_size" in self.settings.genes:
             raise InputError(
-                f"image_size is {min(asked)}, but the images are only {source} px on their "
-                f"shorter side. Set it to {source} or less."
+                f"image_size is {min(asked)}, but the images are only {source} px in size. "
+                f"Set it to {source} or less."
             )
         return sizes or [max(source, 32)]
 
@@ -74,6 +99,11 @@ class Problem:
         most = train if given else train // constants.MIN_STEPS
         return [size for size in asked if size <= most] or [min(train, 4)]
 
+    @property
+    def starting_batch_size(self) -> int:
+        least, most = constants.STARTING_BATCH_SIZES
+        return min(max(self.data.totals.train // constants.STARTING_STEPS, least), most)
+
     def with_settings(self, recipe: Recipe) -> Recipe:
         """A recipe under this search's seeds, precision and reading of the data."""
         names = ("pretrained", "seed", "split_seed", "precision", "data")
@@ -81,10 +111,13 @@ class Problem:
 
     @cached_property
     def _base(self) -> Recipe:
-        return self.with_settings(replace(YARDSTICK, searched_on=self.data.pictures))
+        return self.with_settings(
+            replace(YARDSTICK, searched_on=self.data.pictures, aspect_ratio=self.aspect_ratio)
+        )
 
     def recipe(self, genome: Genome, epochs: int = 1) -> Recipe:
-        return replace(decode(genome, self._base), epochs=epochs)
+        recipe = decode(genome, self._base)
+        return replace(recipe, epochs=1 if recipe.network.is_probe else epochs)
 
     def size(self, recipe: Recipe, measure: str) -> float:
         """Latency is an estimate here. It is measured before a candidate is trained."""
@@ -92,6 +125,11 @@ class Problem:
             return estimate_latency(self.latency_rates, recipe, self.classes)
         return float(getattr(cost_of(recipe, self.classes), measure))
 
-    def within_limits(self, recipe: Recipe) -> bool:
+    @property
+    def limits(self) -> dict[str, float]:
+        """The most `parameters`, `macs` and `latency`, for those that the user limited."""
         limits = {m: getattr(self.settings, f"max_{m}") for m in ("parameters", "macs", "latency")}
-        return all(self.size(recipe, m) <= limit for m, limit in limits.items() if limit)
+        return {measure: most for measure, most in limits.items() if most}
+
+    def within_limits(self, recipe: Recipe) -> bool:
+        return all(self.size(recipe, measure) <= most for measure, most in self.limits.items())

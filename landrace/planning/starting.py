@@ -34,10 +34,7 @@ class StartingGenomes:
 
     def _of_family(self, name: str) -> list[Genome]:
         """From the largest to the smallest, with batches that suit the data's size."""
-        least, most = constants.STARTING_BATCH_SIZES
-        batch_size = min(
-            max(self._problem.data.totals.train // constants.STARTING_STEPS, least), most
-        )
+        batch_size = self._problem.starting_batch_size
         own = {"family": name, "batch_size": batch_size, "image_size": self.paper_size}
         return [genome | own for genome in family_named(name).starting_genomes(name)]
 
@@ -91,9 +88,9 @@ class StartingGenomes:
         widest_first = sorted(fits, key=lambda fit: -fit.width_kept)
         return [fit.genome for fit in widest_first if fit.genome["image_size"] >= useful][:count]
 
-    def choose(self, family: str, epoch_limit: float) -> list[Genome]:
+    def choose(self, family: str, epoch_limit: float, most: int) -> list[Genome]:
         """The largest that fit at a useful image size, filled up with the smallest."""
-        count, fits = family_named(family).starts, self._fits(family, epoch_limit)
+        count, fits = min(most, family_named(family).starts), self._fits(family, epoch_limit)
         preferred = self._least_harmed(fits, count)
         # The cheaper ones go first, so that a budget that runs short has seen the most.
         cheapest_first = [fit.genome for fit in reversed(fits)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from landrace.recipes.genes import Gene, Genome
-from landrace.recipes.layers import Layer
+from landrace.recipes.layers import Layer, Shape
 
 
 class NetworkSpec(ABC):
@@ -26,11 +26,16 @@ class NetworkSpec(ABC):
         """The timm model whose pretrained weights it starts from."""
 
     @property
+    def is_probe(self) -> bool:
+        """Whether only a linear head is fitted, so that training is one quick and exact step."""
+        return False
+
+    @property
     def competes_as(self) -> str:
         """Its value of the `family` gene. A search has one champion for each such value."""
         return self.family
 
-    def layers(self, classes: int, image_size: int) -> Iterable[Layer] | None:
+    def layers(self, classes: int, shape: Shape) -> Iterable[Layer] | None:
         """Its layers by arithmetic, or None to have them counted on the built network."""
         return None
 
@@ -48,7 +53,7 @@ class Family:
     """Its name in a sentence."""
     spec: type[NetworkSpec]
     builder: str
-    """The module whose `build_network(spec, classes, image_size, weights)` gives a `Network`.
+    """The module whose `build_network(spec, classes, shape, weights)` gives a `Network`.
 
     It is named and not imported, because it needs torch and planning does not.
     """
@@ -60,6 +65,12 @@ class Family:
     """The genes of a spec."""
     starting_genomes: Callable[[str], Sequence[Genome]]
     """Good genomes for a value of the `family` gene, from the largest to the smallest."""
+    counter: str = "landrace.models.trace"
+    """The module whose `count_layers` is asked when a spec's `layers` gives None."""
+    training: Callable[[Genome], dict[str, Any]] | None = None
+    """Recipe settings from its own genes, in place of the shared optimizer and rate genes."""
+    screened: bool = False
+    """Its networks are tried first as probes, and are fine-tuned from a fitted head."""
     starts: int = 1
     """How many of those a search begins with."""
     gene_bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)

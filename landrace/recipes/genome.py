@@ -1,12 +1,12 @@
 """The genes of an image search, and the recipe that a genome stands for."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from landrace.recipes.families import SEARCHED_FAMILIES, family_named
 from landrace.recipes.family import Family
-from landrace.recipes.genes import Choice, Float, Gene, Genome, Int
+from landrace.recipes.genes import Choice, Float, Gene, Genome, Int, values_of
 from landrace.recipes.recipe import Recipe
 from landrace.util.errors import InputError, suggest
 
@@ -20,8 +20,17 @@ def _only_for(family: Family, gene: Gene) -> Gene:
     return replace(gene, when=when)
 
 
+def _optimizer_for(families: Iterable[str], gene: Gene) -> Gene:
+    """The optimizer and the rates are genes of the families that have none of their own."""
+    sharing = [name for name in families if not family_named(name).training]
+    return Choice(*values_of(gene), when={"family": sharing})
+
+
+_OWN_GENES = [name for family in SEARCHED_FAMILIES for name in family.genes]
+assert len(set(_OWN_GENES)) == len(_OWN_GENES), "Two families have a gene of the same name."
+_FAMILY_NAMES = [family.name for family in SEARCHED_FAMILIES]
 GENES: dict[str, Gene] = {
-    "family": Choice(*(family.name for family in SEARCHED_FAMILIES)),
+    "family": Choice(*_FAMILY_NAMES),
     **{
         name: _only_for(family, gene)
         for family in SEARCHED_FAMILIES
@@ -32,7 +41,7 @@ GENES: dict[str, Gene] = {
     ),
     "image_size": Choice(*IMAGE_SIZES, ordered=True),
     "batch_size": Choice(8, 16, 32, 64, 128, 256, ordered=True),
-    "optimizer": Choice("adamw", "adam", "sgd", "rmsprop"),
+    "optimizer": _optimizer_for(_FAMILY_NAMES, Choice("adamw", "adam", "sgd", "rmsprop")),
     "learning_rate": Float(5e-5, 2e-2, log=True, when={"optimizer": ("adamw", "adam", "rmsprop")}),
     "sgd_learning_rate": Float(1e-3, 0.3, log=True, when={"optimizer": "sgd"}),
     "weight_decay": Choice(0.0, 1e-5, 1e-4, 5e-4, 5e-3, 5e-2, ordered=True),
@@ -53,12 +62,16 @@ _BOUNDS: dict[str, tuple[float, float]] = {
 }
 
 
+# Any timm model may be named for these.
+_OPEN_CHOICES = ("family", "backbone")
+
+
 def _value(name: str, given: object) -> Any:
     gene = GENES[name]
     example = gene.value(0.5)
     if isinstance(gene, Choice) and isinstance(example, str):
         text = str(given).lower()
-        if name != "family" and text not in gene.values:
+        if name not in _OPEN_CHOICES and text not in gene.values:
             raise InputError(f"{name} cannot be {given}. {suggest(text, gene.values)}")
         return text
     try:
@@ -105,7 +118,15 @@ def narrowed(rules: Mapping[str, Any]) -> dict[str, Gene]:
             genes[name] = Choice(*(inside or rule.values()), ordered=True, when=gene.when)
         else:
             genes[name] = replace(gene, low=rule["min"], high=rule["max"])
-    return genes
+    return genes | {"optimizer": _optimizer_for(values_of(genes["family"]), genes["optimizer"])}
+
+
+def for_families(genes: Mapping[str, Gene], families: Sequence[str]) -> dict[str, Gene]:
+    """A space of only these families, without the others' genes."""
+    absent = {gene for f in SEARCHED_FAMILIES if f.name not in families for gene in f.genes}
+    return {name: g for name, g in genes.items() if name not in absent} | {
+        "family": Choice(*families)
+    }
 
 
 _SETTINGS = [name for name in GENES if name in Recipe.__dataclass_fields__]
@@ -116,17 +137,22 @@ def decode(genome: Genome, base: Recipe) -> Recipe:
     settings = {name: genome[name] for name in _SETTINGS if name in genome}
     if "sgd_learning_rate" in genome:
         settings["learning_rate"] = genome["sgd_learning_rate"]
-    network = family_named(genome["family"]).decode(genome, base.pretrained)
-    return replace(base, network=network, **settings)
+    family = family_named(genome["family"])
+    settings |= family.training(genome) if family.training else {}
+    return replace(base, network=family.decode(genome, base.pretrained), **settings)
 
 
 def encode(recipe: Recipe) -> Genome:
     """The genome that `decode` turns into this recipe."""
     genome = {"family": recipe.network.competes_as} | recipe.family.encode(recipe.network)
     genome |= {name: getattr(recipe, name) for name in _SETTINGS}
+    for other in (family for family in SEARCHED_FAMILIES if family is not recipe.family):
+        genome = {name: value for name, value in genome.items() if name not in other.genes}
     if not recipe.family.has_stages:
         del genome["frozen_stages"]
-    if recipe.optimizer == "sgd":
+    if recipe.family.training:
+        del genome["optimizer"], genome["learning_rate"]
+    elif recipe.optimizer == "sgd":
         genome["sgd_learning_rate"] = genome.pop("learning_rate")
     if recipe.loss != "focal":
         del genome["focal_exponent"]

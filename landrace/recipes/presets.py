@@ -2,7 +2,8 @@
 
 from landrace.recipes.families.pddnet import PddNetSpec
 from landrace.recipes.families.resnet import ResNetSpec
-from landrace.recipes.families.timm_model import BASELINES, USUAL_LEARNING_RATE, TimmSpec
+from landrace.recipes.families.timm_model import BASELINES, TimmSpec
+from landrace.recipes.portfolio import usual_learning_rate
 from landrace.recipes.recipe import Recipe
 
 PAPERS = {
@@ -27,9 +28,10 @@ PAPERS = {
 }
 
 
-def baseline(timm_name: str, learning_rate: float = USUAL_LEARNING_RATE) -> Recipe:
+def baseline(timm_name: str, learning_rate: float | None = None) -> Recipe:
     """A plain fine-tune of a timm model."""
-    return Recipe(TimmSpec(timm_name), learning_rate=learning_rate, weight_decay=0.05)
+    rate = learning_rate or usual_learning_rate(timm_name)
+    return Recipe(TimmSpec(timm_name), learning_rate=rate, weight_decay=0.05)
 
 
 PRESETS = PAPERS | {name: baseline(*entry) for name, entry in BASELINES.items()}

@@ -1,16 +1,22 @@
 """A recipe: everything needed to build one network and train it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 import yaml
 
 from landrace.recipes.families import FAMILIES
+from landrace.recipes.families.ensemble import EnsembleSpec
 from landrace.recipes.family import Family, NetworkSpec
+from landrace.recipes.layers import Shape, image_shape
 from landrace.util.errors import InputError
 
 RECIPE_FORMAT = 1
+
+SHARED_BY_MEMBERS = ("image_size", "aspect_ratio", "split_seed", "threads", "data", "searched_on")
+"""An ensemble's file gives these once, for all of its members."""
 
 Optimizer = Literal["sgd", "adam", "adamw", "rmsprop"]
 Loss = Literal["cross_entropy", "focal"]
@@ -82,6 +88,13 @@ class Recipe:
     data: DataOptions = field(default_factory=DataOptions)
     searched_on: str | None = None
     """Names the images on which a search chose this recipe."""
+    aspect_ratio: float = 1.0
+    layer_decay: float = 1.0
+    label_smoothing: float = 0.0
+    max_gradient_norm: float | None = None
+    max_images: int | None = None
+    members: tuple["Recipe", ...] = ()
+    """Of an ensemble, which has no training of its own."""
 
     def __post_init__(self) -> None:
         check_range("frozen_stages", self.frozen_stages, 0, 4)
@@ -94,9 +107,38 @@ class Recipe:
         check_range("augmentation", self.augmentation, 0, 1)
         check_range("threads", 1 if self.threads is None else self.threads, 1, 4096)
         check_range("micro_batches", self.micro_batches, 1, 65_536)
+        check_range("aspect_ratio", self.aspect_ratio, 0.125, 8)
+        check_range("layer_decay", self.layer_decay, 0.1, 1)
+        check_range("label_smoothing", self.label_smoothing, 0, 0.5)
+        if self.max_gradient_norm is not None:
+            check_range("max_gradient_norm", self.max_gradient_norm, 1e-6, 1e6)
+        if self.max_images is not None:
+            check_range("max_images", self.max_images, 16, 1e9)
+        self._check_members()
         if self.frozen_stages and not (self.pretrained and self.family.has_stages):
             staged = " or ".join(name for name, family in FAMILIES.items() if family.has_stages)
             raise InputError(f"frozen_stages must be 0 unless it is a pretrained {staged}")
+
+    def _check_members(self) -> None:
+        if len(self.members) != getattr(self.network, "size", 0):
+            raise InputError("members must list as many recipes as an ensemble's size")
+        shared = ("image_shape", "data", "split_seed")
+        for member in self.members:
+            if member.members or any(getattr(member, n) != getattr(self, n) for n in shared):
+                raise InputError(
+                    "an ensemble's members must be single networks with its own image size, "
+                    "aspect ratio, data settings and split_seed"
+                )
+
+    @classmethod
+    def ensemble_of(cls, members: Sequence["Recipe"]) -> "Recipe":
+        """The mean of some networks' calibrated logits."""
+        shared = {name: getattr(members[0], name) for name in SHARED_BY_MEMBERS}
+        return cls(EnsembleSpec(size=len(members)), epochs=1, members=tuple(members), **shared)
+
+    @property
+    def image_shape(self) -> Shape:
+        return image_shape(self.image_size, self.aspect_ratio)
 
     @property
     def family(self) -> Family:
@@ -109,10 +151,16 @@ class Recipe:
             name: list(value) if isinstance(value, tuple) else value
             for name, value in plain["network"].items()
         }
-        if self.micro_batches == 1:
-            del plain["micro_batches"]
+        if self.members:
+            own = {name: plain[name] for name in ("network", "epochs", *SHARED_BY_MEMBERS)}
+            members = (member.to_dict().items() for member in self.members)
+            unshared = [{k: v for k, v in each if k not in SHARED_BY_MEMBERS} for each in members]
+            plain = own | {"members": unshared}
+        for name in ("micro_batches", "aspect_ratio", "layer_decay", "label_smoothing", "members"):
+            if getattr(self, name) == getattr(Recipe, name):
+                plain.pop(name, None)
         if self.loss != "focal":
-            del plain["focal_exponent"]
+            plain.pop("focal_exponent", None)
         return {name: value for name, value in plain.items() if value is not None}
 
     def to_yaml(self) -> str:

@@ -105,8 +105,8 @@ def gene_importance(state: RunState) -> Figure | None:
     import pandas
     from sklearn.ensemble import RandomForestRegressor
 
-    scored = state.ranked()
-    if len(scored) < 8 or not scored[0].genes:
+    scored = [candidate for candidate in state.ranked() if candidate.evolved]
+    if len(scored) < 8:
         return None
     rung = min(candidate.epochs for candidate in scored)
     table = pandas.get_dummies(pandas.DataFrame(c.shown_genes for c in scored), prefix_sep="=")
@@ -144,6 +144,7 @@ def curves(state: RunState, shown: Sequence[Training]) -> Figure:
             range(1, training.epochs + 1),
             [e.val_score(state.metric) for e in training.history],
             lw=2,
+            marker=".",
             label=training.id,
         )
     axes.set(xlabel="Epoch", ylabel=f"Validation {SCORES[state.metric]}")

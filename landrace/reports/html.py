@@ -51,7 +51,7 @@ class Report:
                 made["genes"] = figures.gene_importance(state)
             if self.subject:
                 made["curves"] = figures.curves(state, self._results())
-                made["losses"] = figures.losses(self.subject)
+                made["losses"] = figures.losses(self.subject) if self.subject.epochs > 1 else None
             if self.predictions and self.metrics:
                 made["confusion"] = figures.confusion(self.metrics["confusion"], state.classes)
                 made["roc"] = figures.roc(self.predictions, state.classes)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from landrace.metrics.intervals import paired_p_value
+from landrace.recipes.portfolio import backbone_named
 from landrace.runs.plan import Plan
 from landrace.runs.predictions import Predictions
 from landrace.runs.records import SCORES, DataSummary, Role
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.util.errors import some
-from landrace.util.text import count
+from landrace.util.text import count, with_article
 from landrace.util.units import Budget
 
 _SIGNIFICANCE = 0.05
@@ -58,14 +59,14 @@ def verdict(state: RunState) -> list[str]:
         return [f"This run has started {tried}.", "None has a score yet."]
     if not winner.test:
         return [
-            f"The best of {tried} so far is {winner.id}, a {winner.description}.",
+            f"The best of {tried} so far is {winner.id}, {with_article(winner.description)}.",
             f"Its validation {SCORES[state.metric]} is {winner.val_score:.3f}; the test set "
             "is unopened.",
         ]
     low, high = winner.test.intervals["accuracy"]
     lead = f"The best of {tried} is" if state.winner else "The model is"
     return [
-        f"{lead} {winner.id}, a {winner.description}.",
+        f"{lead} {winner.id}, {with_article(winner.description)}.",
         f"It classified {winner.test.accuracy:.1%} of {winner.test.images:,} "
         "unseen test images "
         f"correctly (95% interval {low:.1%} to {high:.1%}).",
@@ -77,6 +78,14 @@ def caveats(state: RunState) -> Iterator[str]:
     winner = state.winner
     if winner is None or not all(champion.test for champion in state.champions.values()):
         return
+    if winner.members and (single := state.best_single) and single.test:
+        times = [each.tests[each.model].latency_ms or 0 for each in (winner, single)]
+        yield (
+            f"It combines {' and '.join(winner.parents)}, and PyTorch takes {times[0]:.0f} ms an "
+            f"image for it. The best single network is {single.id}, at {single.test.accuracy:.1%} "
+            f"and {times[1]:.0f} ms; `export --single` gives that."
+        )
+    yield from state.latest_choice.notes if state.latest_choice else ()
     for champion in state.champions.values():
         if champion is not winner:
             p = p_value(predictions_of(state, winner), predictions_of(state, champion))
@@ -92,7 +101,9 @@ def caveats(state: RunState) -> Iterator[str]:
             yield (
                 f"{cause} {training.id} after {training.epochs} of {training.recipe.epochs} epochs."
             )
-    if alone := [c.id for c in state.champions.values() if len(c.seeds) == 1]:
+    if alone := [
+        c.id for c in state.champions.values() if len(c.seeds) == 1 and not state.plan.probes
+    ]:
         yield (
             f"The budget allowed no repeats of {' or '.join(alone)}, so the spread over "
             "seeds is unknown."
@@ -103,10 +114,19 @@ def caveats(state: RunState) -> Iterator[str]:
 
 def plan_lines(plan: Plan, budget: Budget, hardware: str) -> Iterator[str]:
     """What a search is about to do."""
-    sizes = " to ".join(map(str, sorted({plan.image_sizes[0], plan.image_sizes[-1]})))
-    yield (
-        f"Plan: {budget} on {hardware}. {' and '.join(plan.families)} at {sizes} px, for up to "
-        f"{plan.epochs} epochs, compared after {', '.join(map(str, plan.rungs))}."
-    )
+    yield f"Plan: {budget} on {hardware}."
+    if plan.probes:
+        titles = dict.fromkeys(backbone_named(probe["backbone"]).title for probe in plan.probes)
+        sample = f" on {plan.screened_images:,} training images" if plan.screened_images else ""
+        yield (
+            f"Backbones: {', '.join(titles)}, screened at size {plan.probes[0]['image_size']}"
+            f"{sample}. The best are fine-tuned if there is time."
+        )
+    if plan.starting_genomes:
+        sizes = " to ".join(map(str, sorted({plan.image_sizes[0], plan.image_sizes[-1]})))
+        yield (
+            f"Evolution: {' and '.join(plan.evolved_families)} at sizes {sizes}, for up to "
+            f"{plan.epochs} epochs, compared after {', '.join(map(str, plan.rungs))}."
+        )
     for name, recipe in plan.references.items():
         yield f"Reference: {name} at {recipe.image_size} px."

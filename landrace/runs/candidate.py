@@ -36,7 +36,7 @@ class Candidate(Generic[Id]):
         return bool(self.scores) and not self.failure
 
     @property
-    def standing(self) -> tuple[int, float]:
+    def standing(self) -> tuple[float, float]:
         """Sorts by epochs first, so that scores meet only at equal epochs."""
         return (self.epochs, self.score) if self.has_score else (0, 0.0)
 

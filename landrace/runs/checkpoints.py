@@ -3,10 +3,12 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from landrace.runs.records import Checkpoint, Epoch
@@ -79,3 +81,13 @@ def load_latest(
         if (loaded := _load(store, name, framework)) and len(loaded.history) <= up_to:
             return loaded
     return None
+
+
+def ensemble_weights(members: Sequence[LoadedCheckpoint]) -> dict[str, Any]:
+    """The NumPy tensors of `landrace.models.build.Ensemble`."""
+    temperatures = np.array([member.history[-1].temperature for member in members], np.float32)
+    return {"temperatures": temperatures} | {
+        f"members.{number}.{name}": value
+        for number, member in enumerate(members)
+        for name, value in member.weights.items()
+    }

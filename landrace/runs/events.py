@@ -8,7 +8,16 @@ import msgspec
 from landrace.recipes.genes import Genome
 from landrace.recipes.recipe import Recipe
 from landrace.runs.plan import Plan
-from landrace.runs.records import DataSummary, Epoch, Failure, ModelArtifact, Role, TestResult
+from landrace.runs.records import (
+    Checkpoint,
+    DataSummary,
+    Epoch,
+    Failure,
+    ModelArtifact,
+    Origin,
+    Role,
+    TestResult,
+)
 from landrace.util.units import Budget
 
 
@@ -73,6 +82,9 @@ class NewTraining:
     parents: tuple[str, ...] = ()
     latency_ms: float | None = None
     fold: int = 0
+    origin: Origin | None = None
+    members: tuple[Checkpoint, ...] = ()
+    """Of an ensemble."""
 
 
 class JobStarted(Event, tag="job"):
@@ -115,15 +127,24 @@ class ChampionsChosen(Event, tag="champions"):
     """The champion of each family. Only now may the test set be opened."""
 
     champions: dict[str, str]
+    winner: str | None = None
+    """By default, the champion with the best mean validation score."""
+    single: str | None = None
+    """The best of the champions that are not ensembles."""
+    notes: list[str] = []
+    """Why it won, in sentences."""
 
 
 class Tested(Event, tag="tested"):
     """A model met the test set."""
 
+    id: str
     model: ModelArtifact
     test: TestResult
     predictions: str
     """The file in the run that holds its answers."""
+    latency_ms: float | None = None
+    """Of PyTorch, for one image on the worker."""
 
 
 class Ended(Event, tag="ended"):

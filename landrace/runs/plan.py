@@ -40,6 +40,14 @@ class Plan:
     workers_per_gpu: int = 1
     notes: list[str] = field(default_factory=list)
     """What the plan leaves out, in sentences."""
+    probes: list[Genome] = field(default_factory=list)
+    """What the screening tries, in order."""
+    screened_images: int | None = None
+    """How many training images the probes are fitted on, if not all."""
+    evolution_share: float = 1.0
+    """Of the budget. The rest goes first to long fine-tunes of the leaders."""
+    least_cost_share: float = 0.0
+    """Of its family's leader's cost. An offspring that costs less could not compete."""
 
     @property
     def space(self) -> dict[str, Gene]:
@@ -48,6 +56,16 @@ class Plan:
     @property
     def families(self) -> list[str]:
         return list(self.genes["family"].values)
+
+    @property
+    def evolved_families(self) -> list[str]:
+        started = {genome["family"] for genome in self.starting_genomes}
+        return [family for family in self.families if family in started]
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it has backbones but no time to breed them. Fine-tunes then come first."""
+        return bool(self.probes) and self.probes[0]["family"] not in self.evolved_families
 
     @property
     def image_sizes(self) -> list[int]:

@@ -1,5 +1,6 @@
-"""A model's answers on the test split, as a run keeps them."""
+"""A model's answers on the test and validation splits, as a run keeps them."""
 
+import io
 import json
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from landrace.runs.records import ModelArtifact
+from landrace.runs.records import Checkpoint, ModelArtifact
 from landrace.util.store import Store
 
 
@@ -48,7 +49,7 @@ class Predictions:
 
     def write(self, store: Store, file: str) -> None:
         content = {name: getattr(self, name).tolist() for name in ("rows", "labels", "groups")}
-        content["probabilities"] = self.probabilities.astype(np.float64).round(8).tolist()
+        content["probabilities"] = self.probabilities.tolist()
         store.write(
             file, json.dumps(content | {"mistakes": list(map(vars, self.mistakes))}).encode()
         )
@@ -60,3 +61,25 @@ class Predictions:
     @property
     def correct(self) -> NDArray[Any]:
         return np.asarray(self.predicted == self.labels)
+
+
+@dataclass
+class ValidationLogits:
+    """A checkpoint's answers on the validation split, before calibration."""
+
+    logits: NDArray[Any]
+    labels: NDArray[Any]
+    groups: NDArray[Any]
+
+    @staticmethod
+    def name(checkpoint: Checkpoint) -> str:
+        return f"validation/{checkpoint.training}-epoch-{checkpoint.epoch}.npz"
+
+    @classmethod
+    def read(cls, store: Store, checkpoint: Checkpoint) -> "ValidationLogits":
+        with np.load(io.BytesIO(store.read(cls.name(checkpoint)))) as arrays:
+            return cls(**arrays)
+
+    def write(self, store: Store, checkpoint: Checkpoint) -> None:
+        np.savez(file := io.BytesIO(), **vars(self))
+        store.write(self.name(checkpoint), file.getvalue())

@@ -17,6 +17,17 @@ class Role(StrEnum):
     """A paper's preset. It is reported beside the champions and never wins."""
     REPEAT = "repeat"
     """A finalist, trained again with another seed."""
+    MEMBER = "member"
+    """One network of an ensemble that `train` or `compare` was given."""
+
+
+class Origin(StrEnum):
+    """Which phase proposed a candidate."""
+
+    EVOLUTION = "evolution"
+    SCREENING = "screening"
+    FINE_TUNING = "fine-tuning"
+    ENSEMBLE = "ensemble"
 
 
 class FailureKind(StrEnum):
@@ -58,6 +69,11 @@ class Epoch:
     """The divisor of the logits that calibrates them."""
     seconds: float
     micro_batches: int = 1
+    cv_accuracy: float | None = None
+    cv_loss: float | None = None
+    """Of a probe on its training images, with each group left out in turn."""
+    forward_seconds: float | None = None
+    """Of a probe's backbone, for each image."""
 
     def val_score(self, metric: str) -> float:
         return float(getattr(self, f"val_{metric}"))
@@ -79,6 +95,8 @@ class ModelArtifact:
     """The networks whose answers it gives. Each holds its own calibration."""
     fold: int = 0
     """Which of the run's splits it was trained on, and so which images it has seen."""
+    temperature: float = 1.0
+    """Calibrates the mean of several members."""
 
 
 @dataclass(frozen=True)
@@ -131,6 +149,8 @@ class DataSummary:
     unscored: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     name: str = "data"
+    aspect_ratio: float = 1.0
+    """The usual width over height of the training images."""
 
     @property
     def totals(self) -> SplitCounts:

@@ -59,6 +59,9 @@ class RunState:
         self.champions_chosen = False
         self.rounds: list[dict[str, str]] = []
         """The champions of each finals. Every round opens the test set."""
+        self.latest_choice: ChampionsChosen | None = None
+        self.first_of_round = 0
+        """How many trainings there were when the search was last extended."""
         self.ended: Ended | None = None
         self.time = 0.0
         """Of the latest entry."""
@@ -89,15 +92,17 @@ class RunState:
                 self.finalists = event
             case ChampionsChosen():
                 self.rounds.append(event.champions)
+                self.latest_choice = event
                 self.champions_chosen = True
             case Tested():
-                self.trainings[event.model.members[0].training].tests[event.model] = event
+                self.trainings[event.id].tests[event.model] = event
             case Ended():
                 self.ended = event
 
     def _start(self, event: Started) -> None:
         self.start, self.ended = event, None
         if event.extends:
+            self.first_of_round = len(self.trainings)
             self.evolution_closed, self.finalists, self.champions_chosen = False, None, False
             for training in self.trainings.values():
                 training.timed_out = False
@@ -112,12 +117,13 @@ class RunState:
             made = self.trainings[event.id] = Training(event.id, **vars(event.new) | settled)
             if made.role is Role.REPEAT:
                 self.trainings[made.parents[0]].repeats.append(made)
-            elif made.genes:
+            elif made.evolved:
                 self.population.add(made)
         training = self.trainings[event.id]
         training.running_to = event.stop
-        self.spent_epochs += event.stop - training.epochs
-        if training.genes:
+        # Combining networks trains nothing.
+        self.spent_epochs += 0 if training.members else event.stop - training.epochs
+        if training.evolved:
             self.population.job_started(event.stop - training.epochs)
 
     def _add_epochs(self, event: EpochsDone | JobFinished) -> Training:
@@ -133,8 +139,8 @@ class RunState:
         training.seconds += event.seconds
         untrained = 0 if event.failure else stop - training.epochs
         training.timed_out = untrained > 0 and not event.cancelled
-        self.spent_epochs -= untrained
-        if training.genes and (event.epochs or event.failure):
+        self.spent_epochs -= 0 if training.members else untrained
+        if training.evolved and (event.epochs or event.failure):
             self.population.results.append((training, stop - untrained))
         if training.role is not Role.CANDIDATE:
             return
@@ -205,7 +211,17 @@ class RunState:
 
     @property
     def winner(self) -> Training | None:
+        if self.latest_choice and self.latest_choice.winner:
+            return self.trainings[self.latest_choice.winner]
         return max(self.champions.values(), key=lambda c: c.mean_standing, default=None)
+
+    @property
+    def best_single(self) -> Training | None:
+        """The winner or, if that is an ensemble, the network that would have won without it."""
+        winner = self.winner
+        if winner and winner.members and self.latest_choice and self.latest_choice.single:
+            return self.trainings[self.latest_choice.single]
+        return winner
 
     def front(self, measure: str | None = None) -> list[Training]:
         """The finished candidates that none beats on both score and size, smallest first."""

@@ -7,7 +7,15 @@ from landrace.recipes.genes import Genome
 from landrace.recipes.recipe import Recipe
 from landrace.runs.candidate import Candidate
 from landrace.runs.events import Tested
-from landrace.runs.records import Checkpoint, Epoch, Failure, ModelArtifact, Role, TestResult
+from landrace.runs.records import (
+    Checkpoint,
+    Epoch,
+    Failure,
+    ModelArtifact,
+    Origin,
+    Role,
+    TestResult,
+)
 from landrace.util.units import compact
 
 # Far below the step between two scores, so that log loss only ever breaks a tie.
@@ -29,6 +37,8 @@ class Training(Candidate[str]):
     updated: float = 0.0
     latency_ms: float | None = None
     fold: int = 0
+    origin: Origin | None = None
+    members: tuple[Checkpoint, ...] = ()
     history: list[Epoch] = field(default_factory=list)
     failure: Failure | None = None
     timed_out: bool = False
@@ -49,6 +59,16 @@ class Training(Candidate[str]):
         return self.recipe.network.competes_as
 
     @property
+    def evolved(self) -> bool:
+        """Whether it is one of the strategy's candidates."""
+        return self.origin is Origin.EVOLUTION
+
+    @property
+    def standing(self) -> tuple[float, float]:
+        """Finished trainings meet as equals, whatever their epochs, and ahead of all others."""
+        return (self.epochs / self.recipe.epochs, self.score) if self.has_score else (0, 0.0)
+
+    @property
     def finished(self) -> bool:
         return self.epochs == self.recipe.epochs and not self.failure
 
@@ -62,12 +82,14 @@ class Training(Candidate[str]):
 
     @property
     def model(self) -> ModelArtifact:
+        if self.members:
+            return ModelArtifact(self.members, self.fold, self.history[-1].temperature)
         return ModelArtifact((self.checkpoint,), self.fold)
 
     @property
     def test(self) -> TestResult | None:
         """The test scores of its weights as they are now."""
-        return self.tests[self.model].test if self.model in self.tests else None
+        return self.tests[self.model].test if self.tests and self.model in self.tests else None
 
     @property
     def predictions_file(self) -> str:
@@ -84,12 +106,14 @@ class Training(Candidate[str]):
         return mean(seed.val_score or 0.0 for seed in self.seeds)
 
     @property
-    def mean_standing(self) -> tuple[int, float]:
+    def mean_standing(self) -> tuple[float, float]:
         return self.standing[0], mean(seed.standing[1] for seed in self.seeds)
 
     @property
     def replayable_recipe(self) -> Recipe:
         """The recipe, with what the machine settled that also changes the weights."""
+        if self.members:
+            return self.recipe
         parts = max((epoch.micro_batches for epoch in self.history), default=1)
         return replace(self.recipe, threads=self.threads, micro_batches=parts)
 
@@ -103,7 +127,7 @@ class Training(Candidate[str]):
         """Such as `ResNet basic 2-2-2-2 with 11.2M parameters, at 224 px`."""
         recipe = self.recipe
         network = f"{recipe.family.title} {recipe.network.label}".strip()
-        return f"{network} with {compact(self.parameters)} parameters, at {recipe.image_size} px"
+        return f"{network} with {compact(self.parameters)} parameters, at {recipe.image_shape}"
 
     def size(self, measure: str) -> float:
         """Its `parameters`, `macs` or `latency`."""

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 
 from landrace.planning import constants
@@ -43,6 +43,14 @@ class BudgetTracker:
     def epoch_seconds(self, recipe: Recipe) -> float:
         return self.estimator.epoch_seconds(recipe)
 
+    def features_cost(self, recipe: Recipe) -> float:
+        """Of a backbone's pass over the images, where no probe has made it yet."""
+        return 0.0
+
+    def spent_on(self, trainings: Iterable[Training]) -> float:
+        """What these have taken of the budget, with the jobs that are out."""
+        return sum(training.running_to or training.epochs for training in trainings)
+
     def observe(self, training: Training) -> None:
         """Learn from a job that has come back."""
 
@@ -82,16 +90,42 @@ class TimeTracker(BudgetTracker):
         return training + 2 * self.estimator.setup_seconds(recipe)
 
     def closing_cost(self, recipes: list[Recipe]) -> float:
-        return self.estimator.closing_seconds(recipes)
+        tests = [
+            self._slowness_of(recipe) * self.estimator.test_seconds(recipe) for recipe in recipes
+        ]
+        return self.makespan(tests) + self.estimator.ending_seconds(recipes)
+
+    def features_cost(self, recipe: Recipe) -> float:
+        return self._slowness_of(recipe) * self.estimator.features_seconds(recipe)
+
+    def spent_on(self, trainings: Iterable[Training]) -> float:
+        out = ((t, (t.running_to or t.epochs) - t.epochs) for t in trainings)
+        return sum(t.seconds + self.cost(t.recipe, epochs) for t, epochs in out) / self.workers
+
+    def _slowness_of(self, recipe: Recipe) -> float:
+        return median(self._slowness[_speed_key(recipe)] or self._slowness[""] or [1.0])
 
     def epoch_seconds(self, recipe: Recipe) -> float:
-        slowness = self._slowness[recipe.network.competes_as] or self._slowness[""] or [1.0]
-        return self._measured.get(recipe) or median(slowness) * self.estimator.epoch_seconds(recipe)
+        return self._measured.get(recipe) or self._slowness_of(
+            recipe
+        ) * self.estimator.epoch_seconds(recipe)
 
     def observe(self, training: Training) -> None:
-        if training.history:
-            # A job's first epoch also pays for warming up, so take the quickest recent one.
-            seconds = min(epoch.seconds for epoch in training.history[-2:])
-            self._measured[training.recipe] = seconds
-            for key in (training.family, ""):
-                self._slowness[key].append(seconds / self.estimator.epoch_seconds(training.recipe))
+        recipe = training.recipe
+        if not training.history or recipe.members:
+            return
+        if recipe.network.is_probe:
+            if seconds := training.history[-1].forward_seconds:
+                self._slowness[_speed_key(recipe)].append(
+                    seconds / self.estimator.forward_seconds(recipe)
+                )
+            return
+        # A job's first epoch also pays for warming up, so take the quickest recent one.
+        seconds = self._measured[recipe] = min(epoch.seconds for epoch in training.history[-2:])
+        for key in (_speed_key(recipe), ""):
+            self._slowness[key].append(seconds / self.estimator.epoch_seconds(recipe))
+
+
+def _speed_key(recipe: Recipe) -> str:
+    """Recipes with the same key run slower or faster than estimated by about the same factor."""
+    return recipe.network.weights if recipe.family.screened else recipe.network.competes_as

@@ -1,4 +1,4 @@
-"""The phase that retrains the best candidates with new seeds, and chooses the champions."""
+"""The phase that retrains the best candidates with new seeds."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -7,8 +7,9 @@ from itertools import product
 
 from landrace.planning import constants
 from landrace.planning.problem import Problem
+from landrace.recipes.families import family_named
 from landrace.recipes.recipe import Recipe
-from landrace.runs.events import ChampionsChosen, FinalistsChosen
+from landrace.runs.events import EvolutionClosed, FinalistsChosen
 from landrace.runs.records import Role
 from landrace.runs.training import Training
 from landrace.scheduling.budget import BudgetTracker
@@ -33,13 +34,18 @@ class FinalsPhase(Phase):
 
     def __init__(self, jobs: Jobs, problem: Problem, budget: BudgetTracker) -> None:
         super().__init__(jobs)
-        self._budget, plan = budget, self.state.plan
-        self._first_recipe = problem.recipe(plan.starting_genomes[0], plan.epochs)
+        self._problem, self._budget = problem, budget
 
     def reserve(self) -> float:
         budget, plan = self._budget, self.state.plan
+        if plan.probes:
+            # The long fine-tunes come first, and repeats get only what those leave.
+            return 0.0
         best = max(self.state.leaders.values(), key=lambda leader: leader.standing, default=None)
-        repeat = budget.cost(best.recipe if best else self._first_recipe, plan.epochs)
+        recipe = (
+            best.recipe if best else self._problem.recipe(plan.starting_genomes[0], plan.epochs)
+        )
+        repeat = budget.cost(recipe, plan.epochs)
         two_repeats = budget.makespan([repeat] * 2)
         if two_repeats >= constants.DEAREST_REPEATS_SHARE * budget.amount:
             return 0.0
@@ -49,20 +55,20 @@ class FinalsPhase(Phase):
 
     @property
     def blocking(self) -> bool:
-        return not self.state.champions_chosen
+        repeats = self.state.with_role(Role.REPEAT)
+        return not self.state.finalists or any(repeat.running_to for repeat in repeats)
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
         state, record = self.state, self.jobs.recorder.record
-        if state.champions_chosen:
+        if state.champions_chosen or any(candidate.running_to for candidate in state.candidates):
             return None
+        if not state.evolution_closed:
+            record(EvolutionClosed())
         if not state.finalists:
             most = constants.LARGEST_FINALS_SHARE * self._budget.amount
             record(self._choose_finalists(min(self._budget.left() - reserved(), most)))
         assert state.finalists
-        task = self._next_repeat(state.finalists)
-        if not (task or any(repeat.running_to for repeat in state.with_role(Role.REPEAT))):
-            record(self._choose_champions(state.finalists))
-        return task
+        return self._next_repeat(state.finalists)
 
     def _cost(self, contests: Iterable[_Contest]) -> float:
         """Of the repeats that have not been trained yet."""
@@ -76,7 +82,7 @@ class FinalsPhase(Phase):
 
     def _choose_finalists(self, room: float) -> FinalistsChosen:
         """As many finalists and seeds as fit in `room`, with the best family served first."""
-        if not (ranked := self.state.ranked()):
+        if not (ranked := [c for c in self.state.ranked() if not c.members]):
             failures = [t.failure for t in self.state.trainings.values() if t.failure]
             cause = (
                 f"The last failure: {failures[-1]}" if failures else "Give it a larger --budget."
@@ -89,7 +95,9 @@ class FinalsPhase(Phase):
 
         def offer(family: str, count: int, seeds: int) -> None:
             contest = [candidate for candidate in best[family][:count] if candidate.finished], seeds
-            if contest[0] and self._cost((contests | {family: contest}).values()) <= room:
+            # A backbone's champion is chosen on its validation answers, and not over seeds.
+            repeatable = contest[0] and not family_named(family).screened
+            if repeatable and self._cost((contests | {family: contest}).values()) <= room:
                 contests[family] = contest
 
         for step, family in product(constants.FINALS_STEPS, best):
@@ -114,11 +122,3 @@ class FinalsPhase(Phase):
                         name, Role.REPEAT, recipe, recipe.epochs, parents=(finalist,)
                     )
         return None
-
-    def _choose_champions(self, chosen: FinalistsChosen) -> ChampionsChosen:
-        def standing(name: str) -> tuple[int, float]:
-            return self.state.trainings[name].mean_standing
-
-        return ChampionsChosen(
-            {f: max(names, key=standing) for f, names in chosen.finalists.items()}
-        )

@@ -7,6 +7,7 @@ from landrace.recipes.recipe import Recipe
 from landrace.runs.records import Role
 from landrace.scheduling.jobs import Jobs
 from landrace.train.tasks import Task
+from landrace.util.errors import LandraceError
 
 
 class Phase(ABC):
@@ -38,7 +39,18 @@ class FixedTrainings(Phase):
         self._role, self._wanted = role, wanted
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
+        trainings = self.state.trainings
         for name, (recipe, fold) in self._wanted.items():
-            if name not in self.state.trainings and not self.state.evolution_closed:
+            if name in trainings or self.state.evolution_closed:
+                continue
+            if not recipe.members:
                 return self.jobs.start(name, self._role, recipe, recipe.epochs, fold=fold)
+            members = {f"{name}-member{n}": member for n, member in enumerate(recipe.members, 1)}
+            for own, member in members.items():
+                if own not in trainings:
+                    return self.jobs.start(own, Role.MEMBER, member, member.epochs, fold=fold)
+            for failed in (trainings[own] for own in members if trainings[own].failure):
+                raise LandraceError(f"{failed.id} failed: {failed.failure}")
+            if all(trainings[own].finished for own in members):
+                return self.jobs.start_ensemble(name, [trainings[own] for own in members])
         return None

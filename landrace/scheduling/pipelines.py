@@ -12,22 +12,33 @@ from landrace.runs.recorder import Recorder
 from landrace.runs.records import Role
 from landrace.runs.training import Training
 from landrace.scheduling.budget import BudgetTracker, TimeTracker
-from landrace.scheduling.evolution import EvolutionPhase, MeasureLatency
+from landrace.scheduling.champions import ChampionsPhase
+from landrace.scheduling.evidence import Evidence
+from landrace.scheduling.evolution import EvolutionPhase
 from landrace.scheduling.finals import FinalsPhase
-from landrace.scheduling.jobs import Jobs
-from landrace.scheduling.phase import FixedTrainings
+from landrace.scheduling.fine_tuning import FineTuningPhase
+from landrace.scheduling.jobs import Jobs, MeasureLatency
+from landrace.scheduling.phase import FixedTrainings, Phase
 from landrace.scheduling.retention import Retention
 from landrace.scheduling.scheduler import Scheduler
+from landrace.scheduling.screening import ScreeningPhase
 from landrace.scheduling.testing import CandidateTests, ChampionTests
 
 
 def _stop_breeding(jobs: Jobs) -> None:
-    """For --finish. Of its lost jobs, a family keeps its leader's, or else its first."""
+    """For --finish. Of its lost jobs, a family keeps its leader's, or else its first.
+
+    Probes and long fine-tunes are kept too, since those are the leaders' own work.
+    """
     if not jobs.state.evolution_closed:
         jobs.recorder.record(EvolutionClosed())
     kept = dict(jobs.state.leaders)
     for candidate in jobs.state.candidates:
-        if candidate.running_to and kept.setdefault(candidate.family, candidate) is not candidate:
+        if (
+            candidate.running_to
+            and candidate.evolved
+            and kept.setdefault(candidate.family, candidate) is not candidate
+        ):
             jobs.cancel(candidate)
 
 
@@ -35,25 +46,28 @@ def search_scheduler(
     recorder: Recorder, problem: Problem, measure_latency: MeasureLatency, finish_now: bool = False
 ) -> Scheduler:
     """For a search whose journal has its head and this start."""
-    state, jobs = recorder.state, Jobs(recorder)
+    state, settings = recorder.state, problem.settings
+    jobs = Jobs(recorder, measure_latency if settings.needs_latency else None, settings.max_latency)
     assert state.budget
     kind = TimeTracker if state.budget.timed else BudgetTracker
     budget = kind(recorder, state.budget, Estimator(problem.data, state.plan.speed))
     if finish_now:
         _stop_breeding(jobs)
-    references = {name: (recipe, 0) for name, recipe in state.plan.references.items()}
-    phases = [
-        FixedTrainings(jobs, Role.REFERENCE, references),
-        EvolutionPhase(jobs, problem, budget, measure_latency),
+    plan, evidence, tests = state.plan, Evidence(state.store), ChampionTests(jobs, budget)
+    phases: list[Phase] = [
+        *([ScreeningPhase(jobs, problem)] if plan.probes else []),
+        FixedTrainings(jobs, Role.REFERENCE, {name: (r, 0) for name, r in plan.references.items()}),
+        *([EvolutionPhase(jobs, problem, budget)] if plan.starting_genomes else []),
+        *([FineTuningPhase(jobs, problem, budget, evidence, tests.reserve)] if plan.probes else []),
         FinalsPhase(jobs, problem, budget),
-        tests := ChampionTests(jobs, budget),
+        ChampionsPhase(jobs, problem, budget, evidence),
+        tests,
     ]
 
     def time_limit(training: Training) -> float:
         if finish_now and training.role is Role.REFERENCE:
             return 0.0
-        # Tests run side by side, and their reserve counts them one after another.
-        return budget.seconds_left() - tests.reserve() / 2 + constants.OVERRUN_SHARE * budget.amount
+        return budget.seconds_left() - tests.reserve() + constants.OVERRUN_SHARE * budget.amount
 
     retention = Retention(state, problem.settings.checkpoint_limit)
     return Scheduler(jobs, phases, time_limit, [budget.observe, retention.after_job])

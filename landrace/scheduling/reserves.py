@@ -22,17 +22,19 @@ class Reserves:
         self._timed_out = {c.recipe for c in state.candidates if c.timed_out}
         self._begun = {*state.leaders, *(c.family for c in state.candidates if c.running_to)}
         self._to_finish = {
-            f: self._cost_to_finish(f, state.leaders.get(f)) for f in self._plan.families
+            f: self._cost_to_finish(f, state.leaders.get(f)) for f in self._plan.evolved_families
         }
         first_rung = median(budget.cost(recipe, self._plan.rungs[0]) for recipe in starting)
-        to_start = max(0, budget.least_candidates - len(candidates))
+        least = round(budget.least_candidates * self._plan.evolution_share**0.5)
+        to_start = max(0, least - len(candidates))
         most = constants.LARGEST_BREADTH_SHARE * budget.amount
         self._for_breadth = min(to_start * first_rung / budget.workers, most)
 
     def _cost_to_finish(self, family: str, leader: Training | None) -> float:
         cost, epochs = self._budget.cost, self._plan.epochs
         if leader:
-            return cost(leader.recipe, epochs - max(leader.epochs, leader.running_to or 0))
+            done = max(leader.epochs, leader.running_to or 0)
+            return cost(leader.recipe, epochs - done) if leader.evolved else 0.0
         return min(cost(r, epochs) for r in self._starting if r.network.competes_as == family)
 
     def _spare(self, but_for: str | None = None) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from itertools import chain
 
 from landrace.runs import checkpoints
-from landrace.runs.records import Role
+from landrace.runs.records import Origin, Role
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.util.files import is_scratch
@@ -17,8 +17,21 @@ def protected(state: RunState) -> set[str]:
     return {
         *(leader.id for leader in state.leaders.values()),
         *(name for champions in state.rounds for name in champions.values()),
+        *(
+            m.training
+            for champions in state.rounds
+            for c in champions.values()
+            for m in state.trainings[c].members
+        ),
         *chain.from_iterable(contest.values()),
         *(candidate.id for candidate in state.front()),
+        *(member.training for candidate in state.front() for member in candidate.members),
+        *(
+            c.id
+            for c in state.candidates
+            if c.origin is Origin.FINE_TUNING and not state.champions_chosen
+        ),
+        *(t.id for t in state.with_role(Role.MEMBER)),
         *(t.id for t in state.trainings.values() if t.running_to or t.role is Role.REFERENCE),
     }
 
@@ -39,6 +52,8 @@ class Retention:
 
     def after_job(self, training: Training) -> None:
         """Keep its latest checkpoint and any that was tested, and then keep to the limit."""
+        if training.members:
+            return
         files = self._sizes[training.id]
         stored = self._state.store.entries(f"{checkpoints.FOLDER}/{training.id}")
         files |= {name: size for name, (size, _) in stored.items() if checkpoints.parse_name(name)}

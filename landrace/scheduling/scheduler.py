@@ -73,8 +73,11 @@ class Scheduler:
                 raise LandraceError(
                     without_secrets(f"{task.training} could not be tested: {failure}")
                 )
-            self.jobs.recorder.record(Tested(task.model, result.test, predictions_name(task.model)))
-        elif isinstance(task, TrainTask):
+            answers = predictions_name(task.model)
+            self.jobs.recorder.record(
+                Tested(task.training, task.model, result.test, answers, result.latency_ms)
+            )
+        else:
             self.jobs.finish(task, result)
             training = self.state.trainings[task.training]
             for listener in self._after_job:

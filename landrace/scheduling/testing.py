@@ -1,10 +1,12 @@
 """The phases that open the test set. They come last, so that nothing is chosen by it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from landrace.scheduling.budget import BudgetTracker
 from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.phase import Phase
+from landrace.scheduling.screening import likely_members
 from landrace.train.tasks import Task
 from landrace.util.errors import LandraceError
 
@@ -18,13 +20,23 @@ class ChampionTests(Phase):
 
     def reserve(self) -> float:
         reported = [*self.state.leaders.values(), *self.state.references]
-        return self._budget.closing_cost([training.recipe for training in reported])
+        recipes = [training.recipe for training in reported if not training.members]
+        if self.state.plan.probes:
+            # The winner may well be an ensemble of both fine-tunes.
+            models = likely_members(self.state)
+            recipes = [recipe for recipe in recipes if not recipe.family.screened] + models
+        return self._budget.closing_cost(recipes)
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
         champions = list(self.state.champions.values())
         repeats = (seed for champion in champions for seed in champion.seeds[1:])
-        reported = champions + self.state.references
-        return self.jobs.test(reported, picture_mistakes=True) or self.jobs.test(repeats)
+        # The largest first, so that the workers end together.
+        reported = sorted(champions + self.state.references, key=lambda training: -training.macs)
+        pictured = self.state.winner
+        task = self.jobs.test(reported) or self.jobs.test(repeats)
+        return task and replace(
+            task, picture_mistakes=bool(pictured and task.training == pictured.id)
+        )
 
 
 class CandidateTests(Phase):
@@ -32,6 +44,6 @@ class CandidateTests(Phase):
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
         candidates = self.state.candidates
-        if all(candidate.failure for candidate in candidates):
+        if candidates and all(candidate.failure for candidate in candidates):
             raise LandraceError(f"{candidates[0].id} failed: {candidates[0].failure}")
         return self.jobs.test(candidates, picture_mistakes=self.state.head.command == "train")

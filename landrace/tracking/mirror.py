@@ -68,7 +68,9 @@ def _prepare_database(state: RunState) -> None:
 
 def _parameters(training: Training) -> dict[str, Any]:
     recipe = training.recipe.to_dict()
-    settings = {k: v for k, v in recipe.items() if k not in ("network", "data", "searched_on")}
+    settings = {
+        k: v for k, v in recipe.items() if k not in ("network", "data", "searched_on", "members")
+    }
     shape = {"family": training.family, "network": training.recipe.network.label}
     return (
         settings | shape | training.shown_genes | {"parents": " ".join(training.parents) or "none"}
@@ -81,6 +83,8 @@ def _final_metrics(training: Training) -> dict[str, float]:
         "epochs_trained": training.epochs,
         "train_seconds": training.seconds,
         "latency_ms": training.latency_ms,
+        "cv_accuracy": training.history[-1].cv_accuracy if training.history else None,
+        "cv_loss": training.history[-1].cv_loss if training.history else None,
         "micro_batches": training.replayable_recipe.micro_batches,
         "mean_val_score": training.mean_score if len(training.seeds) > 1 else None,
     }

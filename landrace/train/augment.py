@@ -47,19 +47,24 @@ def draw(count: int, strength: float, generator: torch.Generator) -> Tensor:
 
 
 def to_float(pixels: Tensor) -> Tensor:
-    """uint8 (batch, side, side, 3) to the network's input, which is then channels-last."""
+    """uint8 (batch, height, width, 3) to the network's input, which is then channels-last."""
     return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
 def augment(pixels: Tensor, draws: Tensor) -> Tensor:
     """Apply rows of `draw` to uint8 images, and return the network's input."""
-    count, side = pixels.shape[:2]
+    count, height, width = pixels.shape[:3]
     warp = draws[:, :6].view(count, 1, 1, 2, 3)
-    steps = (torch.arange(side, device=pixels.device) * 2 + 1) / side - 1
-    grid = (warp[..., 0] * steps[:, None] + warp[..., 2]) + warp[..., 1] * steps[:, None, None]
+    x, y = ((torch.arange(n, device=pixels.device) * 2 + 1) / n - 1 for n in (width, height))
+    from_x, from_y = warp[..., 0], warp[..., 1]
+    if height != width:
+        # The grid runs from -1 to 1 on both sides, so a turn would otherwise also shear.
+        from_x = torch.stack([from_x[..., 0], from_x[..., 1] * width / height], -1)
+        from_y = torch.stack([from_y[..., 0] * height / width, from_y[..., 1]], -1)
+    grid = (from_x * x[:, None] + warp[..., 2]) + from_y * y[:, None, None]
     warped = functional.grid_sample(
         to_float(pixels), grid, padding_mode="reflection", align_corners=False
     )
-    noise = torch.randn(count, side * side, 1, device=pixels.device) * draws[:, 15, None, None]
+    noise = torch.randn(count, height * width, 1, device=pixels.device) * draws[:, 15, None, None]
     mixed = torch.baddbmm(noise, warped.flatten(2).mT, draws[:, 6:15].view(count, 3, 3).mT)
-    return mixed.clamp_(0, 1).view(count, side, side, 3).permute(0, 3, 1, 2)
+    return mixed.clamp_(0, 1).view(count, height, width, 3).permute(0, 3, 1, 2)

@@ -6,6 +6,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from landrace.runs.checkpoints import checkpoint_metadata, file_name
+from landrace.runs.predictions import ValidationLogits
 from landrace.runs.records import Checkpoint, Epoch
 from landrace.util.store import Store
 
@@ -17,24 +18,34 @@ class CheckpointWriter:
         self._store, self._training = store, training
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
-        self._previous: str | None = None
+        self._previous: Checkpoint | None = None
 
     @property
     def busy(self) -> bool:
         return self._writing is not None and not self._writing.done()
 
-    def save(self, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
+    def save(
+        self,
+        tensors: dict[str, Tensor],
+        history: list[Epoch],
+        answers: ValidationLogits | None = None,
+    ) -> None:
         """Returns at once. A failure is raised by the next `save` or `wait`."""
         self.wait()
-        name = file_name(Checkpoint(self._training, len(history)))
-        metadata = checkpoint_metadata(history)
+        checkpoint, metadata = (
+            Checkpoint(self._training, len(history)),
+            checkpoint_metadata(history),
+        )
         on_host = {key: tensor.cpu() for key, tensor in tensors.items()}
 
         def write() -> None:
-            self._store.write(name, save(on_host, metadata))
-            if self._previous not in (None, name):
-                self._store.delete(str(self._previous))
-            self._previous = name
+            if answers:
+                answers.write(self._store, checkpoint)
+            self._store.write(file_name(checkpoint), save(on_host, metadata))
+            if self._previous and self._previous != checkpoint:
+                self._store.delete(file_name(self._previous))
+                self._store.delete(ValidationLogits.name(self._previous))
+            self._previous = checkpoint
 
         self._writing = self._thread.submit(write)
 

@@ -43,10 +43,10 @@ def time_side_by_side(
     recipe: Recipe, classes: int, images: Sequence[int], counts: Sequence[int], gpu: bool
 ) -> dict[int, float]:
     """The seconds that each of the rising `counts` of jobs takes side by side, while they fit."""
-    side, seconds, memory = recipe.image_size, {}, 0.0
+    seconds, memory = {}, 0.0
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "noise.npy")
-        shape = (_NOISE_IMAGES, side, side, 3)
+        shape = (_NOISE_IMAGES, *recipe.image_shape, 3)
         np.save(file, np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
         # Unlike the standard library's, these processes do not run the user's script again.
         processes: list[ProcessPoolExecutor] = []

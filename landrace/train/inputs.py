@@ -3,8 +3,13 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from landrace.data.cache import Split
+from landrace.data.sources.listing import TRAIN
 from landrace.recipes.recipe import Recipe
 from landrace.train.device import release_memory, required_device
 from landrace.train.loader import BatchLoader
@@ -12,12 +17,23 @@ from landrace.train.tasks import Heartbeat, SharedFile, WorkerContext
 from landrace.util.store import Store
 
 
+def _sample(labels: NDArray[Any], most: int | None) -> NDArray[Any]:
+    """The positions of at most `most` images. Small classes keep all of theirs."""
+    place_in_class = np.empty(len(labels), int)
+    for label in np.unique(labels):
+        # Rows are in the order of their pixels' hashes, which is as good as shuffled.
+        place_in_class[labels == label] = np.arange((labels == label).sum())
+    return np.sort(np.argsort(place_in_class, kind="stable")[:most])
+
+
 @lru_cache(maxsize=4)
 def _cached_loader(
-    context: WorkerContext, file: Path, fold: int, split: str, stream: bool
+    context: WorkerContext, file: Path, fold: int, split: str, most: int | None, stream: bool
 ) -> BatchLoader:
     part, device = context.folds[fold][split], required_device(context.gpu)
-    return BatchLoader(Split(file, part.rows, part.labels), device, False if stream else None)
+    kept = _sample(part.labels, most)
+    images = Split(file, part.rows[kept], part.labels[kept], part.groups[kept])
+    return BatchLoader(images, device, False if stream else None)
 
 
 @dataclass
@@ -42,8 +58,9 @@ class Inputs:
             return file.present() or file.fetch(self.store)
 
     def loader(self, recipe: Recipe, fold: int, split: str) -> BatchLoader:
-        file = self._fetch(self.context.images[recipe.image_size])
-        return _cached_loader(self.context, file, fold, split, self.stream_images)
+        file = self._fetch(self.context.images[recipe.image_shape])
+        most = recipe.max_images if split == TRAIN else None
+        return _cached_loader(self.context, file, fold, split, most, self.stream_images)
 
     def pretrained_weights(self, recipe: Recipe) -> Path | None:
         return (

@@ -10,7 +10,9 @@ from landrace.data.sources.listing import TRAIN, VALIDATION
 from landrace.models.cost import work_of
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import LoadedCheckpoint, load_latest
+from landrace.runs.predictions import ValidationLogits
 from landrace.runs.records import Epoch
+from landrace.train.backbone import BackboneTrainer
 from landrace.train.checkpoint import CheckpointWriter
 from landrace.train.device import worker_count, worker_rank
 from landrace.train.faults import is_out_of_memory
@@ -49,9 +51,11 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
     train, validation = (inputs.loader(recipe, task.fold, split) for split in (TRAIN, VALIDATION))
     # Once split, batches stay split, so that batch norm sees the same sizes from here on.
     parts = max([task.micro_batches, *(epoch.micro_batches for epoch in history)])
-    trainer = Trainer(recipe, inputs.classes, train, validation, weights, parts, heartbeat.beat)
+    kind = BackboneTrainer if recipe.family.screened else Trainer
+    trainer = kind(recipe, inputs.classes, train, validation, weights, parts, heartbeat.beat)
     if start:
         trainer.restore(start.tensors, history)
+    trainer.prepare(fresh=not start)
     del start
     while True:
         seconds = trainer.run_epoch().seconds
@@ -59,7 +63,10 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
         out_of_time = perf_counter() - started + seconds > task.seconds
         last = len(trainer.history) == task.stop or out_of_time
         if worker_rank() == 0 and (last or not writer.busy):
-            writer.save(trainer.state(), heartbeat.history)
+            answers = ValidationLogits(
+                trainer.validation_logits, validation.labels.numpy(), validation.groups
+            )
+            writer.save(trainer.state(), heartbeat.history, answers)
         if last:
             return trainer.history
 

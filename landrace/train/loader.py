@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from landrace.data.cache import Split
+from landrace.util.seeds import digest
 
 RESIDENT_SHARE = 0.3
 _PREFETCHED_BATCHES = 4
@@ -21,8 +22,12 @@ class BatchLoader:
     def __init__(self, split: Split, device: torch.device, resident: bool | None = None) -> None:
         self.device = device
         self.labels = torch.from_numpy(split.labels.astype(np.int64))
+        self.groups = split.rows if split.groups is None else split.groups
+        self.key = digest(split.file, split.rows.tobytes().hex())
+        """Names these images, for what is cached of them."""
         self._rows = split.rows
         self._pixels = np.load(split.file, mmap_mode="r")
+        self._dtype = torch.from_numpy(np.empty(0, self._pixels.dtype)).dtype
         self._resident: Tensor | None = None
         if resident is None:
             size = len(self) * self._pixels[0].nbytes
@@ -30,7 +35,7 @@ class BatchLoader:
             resident = cuda and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]
         if resident:
             shape = (len(self), *self._pixels.shape[1:])
-            self._resident = torch.empty(shape, dtype=torch.uint8, device=device)
+            self._resident = torch.empty(shape, dtype=self._dtype, device=device)
             for positions in torch.arange(len(self)).split(1024):
                 self._resident[positions] = self._gather(positions).to(device)
 
@@ -39,7 +44,7 @@ class BatchLoader:
 
     def _gather(self, positions: Tensor) -> Tensor:
         shape = (len(positions), *self._pixels.shape[1:])
-        batch = torch.empty(shape, dtype=torch.uint8, pin_memory=self.device.type == "cuda")
+        batch = torch.empty(shape, dtype=self._dtype, pin_memory=self.device.type == "cuda")
         # Any mode but the default lets numpy write straight into `out`.
         self._pixels.take(self._rows[positions.numpy()], 0, batch.numpy(), mode="clip")
         return batch

@@ -12,7 +12,7 @@ from torch import Tensor, distributed, nn
 
 from landrace.metrics.calibration import fit_temperature
 from landrace.metrics.scores import validation_scores
-from landrace.models.build import Classifier, build
+from landrace.models.build import build
 from landrace.models.speed import SETTLING_IMAGES
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import model_weights
@@ -35,7 +35,7 @@ def _no_beat() -> None:
 
 @torch.no_grad()
 def logits_of(
-    net: Classifier,
+    net: nn.Module,
     loader: BatchLoader,
     batch_size: int,
     dtype: torch.dtype = torch.float32,
@@ -70,6 +70,11 @@ class Trainer:
         balance = class_weights(recipe, train.labels, classes)
         self.step = Step(recipe, self.net, balance, micro_batches)
         self.history: list[Epoch] = []
+        self.validation_logits: NDArray[np.float32]
+        """After the latest epoch."""
+
+    def prepare(self, fresh: bool) -> None:
+        """Whatever has to come between building or restoring the network and its next epoch."""
 
     def run_epoch(self) -> Epoch:
         """Train the next epoch, and score it on the validation split."""
@@ -78,7 +83,7 @@ class Trainer:
         per_pass = max(2, self.recipe.batch_size // self.step.micro_batches)
         batch_size = per_pass * (4 if self.train.device.type == "cuda" else 1)
         self._settle_batch_norm(4 * per_pass)
-        logits = logits_of(self.net, self.validation, batch_size, self.step.dtype, self.beat)
+        logits = self.validation_logits = self._validate(batch_size)
         if not (math.isfinite(loss) and np.isfinite(logits).all()):
             raise DivergedError(f"the loss became NaN or infinite in epoch {len(self.history) + 1}")
         labels = self.validation.labels.numpy()
@@ -93,12 +98,19 @@ class Trainer:
         )
         return self.history[-1]
 
+    def _validate(self, batch_size: int) -> NDArray[np.float32]:
+        return logits_of(self.net, self.validation, batch_size, self.step.dtype, self.beat)
+
+    def _draws(self, order: Tensor, generator: torch.Generator) -> Tensor:
+        """What a step needs for each image of an epoch besides the image and its label."""
+        return draw(order.numel(), self.recipe.augmentation, generator).view(*order.shape, -1)
+
     def train_epoch(self, epoch: int) -> float:
         """One pass over the training split. Returns the mean loss."""
         recipe, step, device = self.recipe, self.step, self.train.device
         generator = torch.Generator().manual_seed(derive_seed(recipe.seed, "order", epoch))
         order = epoch_batches(recipe, self.train.labels, generator)
-        draws = draw(order.numel(), recipe.augmentation, generator).view(*order.shape, -1)
+        draws = self._draws(order, generator)
         rank, step.batch_images = worker_rank(), order.shape[1]
         order, draws = (tensor.tensor_split(step.workers, 1)[rank] for tensor in (order, draws))
         labels, draws = self.train.labels[order].to(device), draws.contiguous().to(device)

@@ -15,11 +15,14 @@ def class_weights(recipe: Recipe, labels: Tensor, classes: int) -> Tensor:
 
 
 def image_losses(recipe: Recipe, logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-    log_p = logits.float().log_softmax(1).gather(1, labels[:, None]).squeeze(1)
+    log_odds = logits.float().log_softmax(1)
+    log_p = log_odds.gather(1, labels[:, None]).squeeze(1)
     losses = -log_p * weights[labels]
     if recipe.loss == "focal":
         # The floor keeps the gradient finite at p = 1 when the exponent is under one.
         losses = losses * (1 - log_p.exp()).clamp(min=1e-6) ** recipe.focal_exponent
+    if smoothing := recipe.label_smoothing:
+        losses = (1 - smoothing) * losses - smoothing * log_odds.mean(1) * weights[labels]
     return losses
 
 

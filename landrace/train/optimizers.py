@@ -14,9 +14,16 @@ WARMUP_FRACTION = 0.1
 def make_optimizer(recipe: Recipe, net: nn.Module, device: torch.device) -> torch.optim.Optimizer:
     """Weights decay, and biases and batch norm do not. Set its rate with `set_rate`."""
     trained = [parameter for parameter in net.parameters() if parameter.requires_grad]
+    network: Any = getattr(net, "net", net)
+    scales = network.rate_scales(recipe.layer_decay) if hasattr(network, "rate_scales") else {}
     groups: list[dict[str, Any]] = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        {
+            "params": [p for p in trained if (p.ndim > 1, scales.get(p, 1)) == (decays, scale)],
+            "weight_decay": recipe.weight_decay * decays,
+            "rate_scale": scale,
+        }
+        for scale in sorted({scales.get(parameter, 1) for parameter in trained})
+        for decays in (True, False)
     ]
     cuda = device.type == "cuda"
     for group in groups:
@@ -34,7 +41,8 @@ def make_optimizer(recipe: Recipe, net: nn.Module, device: torch.device) -> torc
 
 def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
     for group in optimizer.param_groups:
-        group["lr"] = group["lr"].fill_(rate) if isinstance(group["lr"], Tensor) else rate
+        own = rate * group["rate_scale"]
+        group["lr"] = group["lr"].fill_(own) if isinstance(group["lr"], Tensor) else own
 
 
 def optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from landrace.models.build import Classifier
@@ -81,19 +81,28 @@ class Step:
             self._eager(*self._inputs)
         self._graph = graph
 
+    def _inputs_of(self, pixels: Tensor, draws: Tensor) -> tuple[Tensor, ...]:
+        if pixels.dtype != torch.uint8:
+            # A backbone's cached output, which comes with its early features in place of draws.
+            return pixels, draws
+        return (augment(pixels, draws) if self.recipe.augmentation else to_float(pixels),)
+
     def _eager(self, pixels: Tensor, labels: Tensor, draws: Tensor) -> None:
         self.optimizer.zero_grad()
         # Gradients are averaged over the workers, so each divides by the mean share of the batch.
         share = (self.batch_images or len(labels)) / self.workers
         parts = (tensor.tensor_split(self.micro_batches) for tensor in (pixels, labels, draws))
         for number, (part, part_labels, part_draws) in enumerate(zip(*parts, strict=True), 1):
-            images = augment(part, part_draws) if self.recipe.augmentation else to_float(part)
+            inputs = self._inputs_of(part, part_draws)
             accumulating = self.workers > 1 and number < self.micro_batches
             with self._model.no_sync() if accumulating else nullcontext():
                 with autocast(self.device, self.dtype):
-                    logits = self._model(images)
+                    logits = self._model(*inputs)
                 loss = image_losses(self.recipe, logits, part_labels, self._weights).sum() / share
                 self.scaler.scale(loss).backward()
             self.loss_sum += loss.detach()
+        if self.recipe.max_gradient_norm:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.net.parameters(), self.recipe.max_gradient_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()

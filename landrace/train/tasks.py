@@ -11,6 +11,7 @@ from uuid import uuid4
 from filelock import FileLock
 
 from landrace.data.cache import Rows
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.runs.records import Checkpoint, Epoch, Failure, ModelArtifact, TestResult
 from landrace.util.cache_folder import cache_folder
@@ -55,7 +56,7 @@ class WorkerContext:
     run: str
     classes: list[str]
     folds: list[dict[str, Rows]]
-    images: dict[int, SharedFile]
+    images: dict[Shape, SharedFile]
     weights: dict[str, SharedFile]
     gpu: bool
     threads: int
@@ -103,6 +104,16 @@ class TestTask(Task):
 
     model: ModelArtifact
     picture_mistakes: bool = False
+    member_predictions: tuple[str, ...] = ()
+    """For an ensemble, the files of its members' own tests."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CombineTask(Task):
+    """An ensemble's one job: calibrate and score the mean of its members' validation answers."""
+
+    members: tuple[Checkpoint, ...]
+    temperatures: tuple[float, ...]
 
 
 @dataclass
@@ -114,6 +125,7 @@ class TaskResult:
     seconds: float = 0.0
     failure: Failure | None = None
     test: TestResult | None = None
+    latency_ms: float | None = None
 
 
 @dataclass

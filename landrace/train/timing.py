@@ -43,9 +43,9 @@ def fit_rates(terms: list[list[float]], seconds: list[float], typical: list[floa
 
 def _time(recipe: Recipe, device: torch.device) -> tuple[float, float]:
     """The seconds of one step, and those lost before steps run at that speed."""
-    size, side = recipe.batch_size, recipe.image_size
+    size = recipe.batch_size
     inputs = [
-        torch.randint(256, (size, side, side, 3), dtype=torch.uint8).to(device),
+        torch.randint(256, (size, *recipe.image_shape, 3), dtype=torch.uint8).to(device),
         torch.randint(_CLASSES, (size,)).to(device),
         draw(size, 0.5, torch.Generator()).to(device),
     ]

@@ -5,12 +5,35 @@ from time import perf_counter
 
 import torch
 
+from landrace.metrics.calibration import fit_temperature
+from landrace.metrics.scores import validation_scores
+from landrace.metrics.selection import mean_logits
+from landrace.runs.predictions import ValidationLogits
+from landrace.runs.records import Epoch
 from landrace.train.device import keep_freed_memory, limit_kernel_caches, release_memory
 from landrace.train.faults import failure_of
 from landrace.train.inputs import Inputs
 from landrace.train.job import run_job
-from landrace.train.tasks import Heartbeat, Task, TaskResult, TestTask, TrainTask, WorkerContext
+from landrace.train.tasks import (
+    CombineTask,
+    Heartbeat,
+    Task,
+    TaskResult,
+    TestTask,
+    TrainTask,
+    WorkerContext,
+)
 from landrace.train.testing import run_test
+from landrace.util.store import Store
+
+
+def _combine(task: CombineTask, store: Store) -> Epoch:
+    members = [ValidationLogits.read(store, member) for member in task.members]
+    logits, labels = mean_logits([m.logits for m in members], task.temperatures), members[0].labels
+    scores, temperature = validation_scores(labels, logits), fit_temperature(labels, logits)
+    return Epoch(
+        0.0, scores["val_accuracy"], scores["val_macro_f1"], scores["val_loss"], temperature, 0.0
+    )
 
 
 def perform(task: Task, context: WorkerContext, heartbeat: Heartbeat) -> TaskResult:
@@ -24,7 +47,9 @@ def perform(task: Task, context: WorkerContext, heartbeat: Heartbeat) -> TaskRes
             case TrainTask():
                 result.history = run_job(task, inputs)
             case TestTask():
-                result.test = run_test(task, inputs)
+                result.test, result.latency_ms = run_test(task, inputs)
+            case CombineTask():
+                result.history = [_combine(task, inputs.store)]
     except Exception as error:
         result.history, result.failure = heartbeat.history, failure_of(error)
     # A device that has failed fails this too, and its worker is replaced anyway.

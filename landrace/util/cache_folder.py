@@ -15,7 +15,17 @@ CACHE_NAME = "landrace-cache"
 """The folder that landrace makes inside LANDRACE_CACHE, which may hold the user's own files."""
 # The first line is the standard one by which backup programs know to skip a cache.
 _TAG, _TAG_TEXT = "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n# landrace\n"
-_FREED = ("images", "surveys", "unpacked", "remote", "fetched", "scratch", "mlflow", "in-use")
+_FREED = (
+    "images",
+    "features",
+    "surveys",
+    "unpacked",
+    "remote",
+    "fetched",
+    "scratch",
+    "mlflow",
+    "in-use",
+)
 
 
 def _own_folder() -> Path:

@@ -33,6 +33,15 @@ def _s3(bucket: str) -> Any:
     )
 
 
+def _local_entries(folder: Path, top: str) -> Iterator[tuple[str, tuple[int, float]]]:
+    for parent, _, names in os.walk(top, followlinks=True):
+        for path in (Path(parent, name) for name in names):
+            # A worker may be renaming or removing it.
+            with suppress(FileNotFoundError):
+                found = path.stat()
+                yield path.relative_to(folder).as_posix(), (found.st_size, found.st_mtime)
+
+
 class Store:
     """Files by relative name. A write is whole or absent; there is no append and no lock."""
 
@@ -119,11 +128,13 @@ class Store:
 
     def entries(self, prefix: str = "") -> dict[str, tuple[int, float]]:
         """The size and modification time of every file below `prefix`, by name."""
+        top = self._path(prefix)
+        if self.folder:
+            return dict(_local_entries(self.folder, top))
         from pyarrow import fs
 
-        system = fs.LocalFileSystem() if self.folder else self._bucket
-        top = Path(self._path(prefix)).as_posix()
-        found = system.get_file_info(fs.FileSelector(top, allow_not_found=True, recursive=True))
+        selector = fs.FileSelector(top, allow_not_found=True, recursive=True)
+        found = self._bucket.get_file_info(selector)
         return {
             f"{prefix}{info.path[len(top) :]}".lstrip("/"): (info.size, info.mtime_ns / 1e9)
             for info in found

@@ -63,3 +63,7 @@ def score_text(value: float | None) -> str:
 def count(number: int, noun: str) -> str:
     """Such as `1 image` or `1,200 images`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def with_article(noun: str) -> str:
+    return f"{'an' if noun[0].lower() in 'aeiou' else 'a'} {noun}"

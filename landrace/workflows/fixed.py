@@ -1,5 +1,6 @@
 """`train` and `compare`: recipes that are given, each trained in full and tested."""
 
+from dataclasses import replace
 from uuid import uuid4
 
 from landrace.config import Operation
@@ -15,7 +16,7 @@ from landrace.scheduling.scheduler import Scheduler
 from landrace.util.errors import InputError
 from landrace.util.machine import cores
 from landrace.util.units import Budget
-from landrace.workflows.inputs import Needs
+from landrace.workflows.inputs import Needs, fetch_weights
 from landrace.workflows.request import Request
 from landrace.workflows.resume import check_same_recipes
 from landrace.workflows.workflow import Workflow
@@ -32,6 +33,8 @@ class _Fixed(Workflow):
             folds,
         )
         self.most_jobs = len(recipes) * folds
+        self.unset_rates: set[str] = set()
+        """Recipes whose learning rate is a default, which a run keeps when the default changes."""
         first_name, self._first = next(iter(recipes.items()))
         for name, recipe in recipes.items():
             if (recipe.data, recipe.split_seed) != self.data_settings():
@@ -43,6 +46,9 @@ class _Fixed(Workflow):
             cost_of(recipe, 2)
 
     def adopt(self, state: RunState) -> None:
+        for name in self.unset_rates & state.head.recipes.keys():
+            stored = state.head.recipes[name].learning_rate
+            self._recipes[name] = replace(self._recipes[name], learning_rate=stored)
         check_same_recipes(state, self._recipes, self.folds)
 
     def data_settings(self) -> tuple[DataOptions, int]:
@@ -51,11 +57,12 @@ class _Fixed(Workflow):
     def has_work(self, state: RunState) -> bool:
         return state.ending != "finished"
 
-    def needs(self, state: RunState, data: DataSummary) -> Needs:
+    def needs(self, state: RunState) -> Needs:
         return Needs.of(self._recipes.values())
 
     def head(self, data: DataSummary, pool: Pool) -> Created:
         self._check_batch_divides(data, pool)
+        fetch_weights(Needs.of(self._recipes.values()).weights)
         return Created(uuid4().hex, self.command, data, recipes=self._recipes, folds=self.folds)
 
     def _check_batch_divides(self, data: DataSummary, pool: Pool) -> None:

@@ -1,6 +1,7 @@
 """Get a run's inputs ready: weights, the image cache, and what the run keeps of its data."""
 
 import io
+import math
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from landrace.data.dataset import Dataset
 from landrace.data.sources.listing import SPLITS, VALIDATION
 from landrace.execution.pool import Pool
 from landrace.models.weights import find_weights
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.runs.layout import COPIES_PICTURE, VALIDATION_SAMPLE
 from landrace.runs.state import RunState
@@ -25,15 +27,16 @@ _SAMPLE_IMAGES, _SAMPLE_BYTES = 500, 40e6
 
 
 class Needs(NamedTuple):
-    """The image sizes and the pretrained weights that a run's tasks may use."""
+    """The image shapes and the pretrained weights that a run's tasks may use."""
 
-    image_sizes: set[int]
+    image_shapes: set[Shape]
     weights: set[str]
 
     @classmethod
     def of(cls, recipes: Collection[Recipe]) -> "Needs":
+        recipes = [member for recipe in recipes for member in recipe.members or [recipe]]
         weights = {recipe.network.weights for recipe in recipes if recipe.pretrained}
-        return cls({recipe.image_size for recipe in recipes}, weights)
+        return cls({recipe.image_shape for recipe in recipes}, weights)
 
 
 def _keep_record(store: Store, dataset: Dataset, cache: Path, validation: Rows) -> None:
@@ -58,9 +61,9 @@ def prepare_context(
     state: RunState, pool: Pool, folds: Sequence[Dataset], needs: Needs, observer: Observer
 ) -> WorkerContext:
     """Cache the images, and gather all that the workers need."""
-    paths = folds[0].cache(needs.image_sizes, observer.progress)
-    images = {side: SharedFile(p, p.name, p.stat().st_size) for side, p in paths.items()}
-    size, largest = sum(file.size for file in images.values()), paths[max(paths)]
+    paths = folds[0].cache(needs.image_shapes, observer.progress)
+    images = {shape: SharedFile(p, p.name, p.stat().st_size) for shape, p in paths.items()}
+    size, largest = sum(file.size for file in images.values()), paths[max(paths, key=math.prod)]
     observer.say(f"Cache: {in_units(size)} in {largest.parent}.")
     parts = [{split: fold.rows(split, state.classes) for split in SPLITS} for fold in folds]
     _keep_record(state.store, folds[0], largest, parts[0][VALIDATION])

@@ -16,6 +16,7 @@ from landrace.planning.planner import Planner
 from landrace.planning.problem import Problem
 from landrace.recipes.families import family_named
 from landrace.recipes.genes import Gene, Genome, values_of
+from landrace.recipes.layers import image_shape
 from landrace.recipes.recipe import DataOptions, Recipe
 from landrace.reports.words import plan_lines
 from landrace.runs.events import Created
@@ -29,7 +30,7 @@ from landrace.search.space import Space
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError
 from landrace.util.units import Budget
-from landrace.workflows.inputs import Needs
+from landrace.workflows.inputs import Needs, fetch_weights
 from landrace.workflows.request import Request
 from landrace.workflows.resume import stored_settings
 from landrace.workflows.workflow import Workflow
@@ -38,6 +39,8 @@ DEFAULT_BUDGET = Budget(30 * 60, "seconds")
 _INHERITED = 4
 # An extension is told of a new plan whose candidates could be this many times as costly.
 _WORTH_A_NEW_PLAN = 1.2
+# A download that took more of the budget than this calls for a smaller plan.
+_REPLAN_SHARE = 0.05
 
 
 def _inherited(location: str | None) -> list[Genome]:
@@ -45,10 +48,12 @@ def _inherited(location: str | None) -> list[Genome]:
     if location is None:
         return []
     earlier = read_run(location)
-    best = dict.fromkeys([*earlier.champions.values(), *earlier.ranked()[:_INHERITED]])
-    if not (genomes := [candidate.genes for candidate in best if candidate.genes]):
+    best = dict.fromkeys(
+        [*earlier.champions.values(), *[c for c in earlier.ranked() if c.evolved][:_INHERITED]]
+    )
+    if not any(candidate.genes for candidate in earlier.ranked()):
         raise InputError(f"{location} has no scored candidate to start from.")
-    return genomes
+    return [candidate.genes for candidate in best if candidate.evolved]
 
 
 def _weights_in(genes: Mapping[str, Gene], problem: Problem) -> set[str]:
@@ -107,13 +112,14 @@ class Search(Workflow):
     def _problem(self, state: RunState) -> Problem:
         return Problem(self._settings, state.head.data, state.plan.latency_rates)
 
-    def needs(self, state: RunState, data: DataSummary) -> Needs:
-        if not state.exists:
-            problem = Problem(self._settings, data)
-            return Needs(set(), _weights_in(problem.genes, problem))
-        sizes, weights = Needs.of(state.plan.references.values())
-        weights |= _weights_in(state.plan.space, self._problem(state))
-        return Needs(sizes | set(state.plan.image_sizes), weights)
+    def needs(self, state: RunState) -> Needs:
+        return self._needs_of(state.plan, self._problem(state))
+
+    @staticmethod
+    def _needs_of(plan: Plan, problem: Problem) -> Needs:
+        shapes, weights = Needs.of(plan.references.values())
+        shapes |= {image_shape(size, problem.aspect_ratio) for size in plan.image_sizes}
+        return Needs(shapes, weights | _weights_in(plan.space, problem))
 
     def head(self, data: DataSummary, pool: Pool) -> Created:
         plan = self._plan(Problem(self._settings, data), pool)
@@ -135,6 +141,13 @@ class Search(Workflow):
         disk = shutil.disk_usage(cache_folder()).free / 2
         planner = Planner(problem, speed, pool.workers, clock.spent_seconds(), disk, inherited)
         plan = planner.plan(budget)
+        fetch_weights(self._needs_of(plan, problem).weights)
+        if (
+            budget.timed
+            and clock.spent_seconds() > planner.spent_seconds + _REPLAN_SHARE * budget.amount
+        ):
+            planner.spent_seconds = clock.spent_seconds()
+            plan = planner.plan(budget)
         return (budget.timed and self._plan_for_shared_gpus(planner, plan, pool)) or plan
 
     def _plan_for_shared_gpus(self, planner: Planner, plan: Plan, pool: Pool) -> Plan | None:

@@ -25,7 +25,7 @@ from landrace.util.guards import without_secrets
 from landrace.util.store import Store
 from landrace.util.versions import versions
 from landrace.workflows.claim import check_destination, claim
-from landrace.workflows.inputs import fetch_weights, prepare_context
+from landrace.workflows.inputs import prepare_context
 from landrace.workflows.observer import Observer
 from landrace.workflows.request import Request
 from landrace.workflows.resume import restore_split
@@ -168,8 +168,6 @@ def _run(stack: ExitStack, workflow: Workflow, recorder: Recorder, request: Requ
     data = state.head.data if state.exists else replace(dataset.summary(), name=name)
     for line in data_lines(data, dataset.skipped):
         observer.say(line)
-    # Before planning, so that a plan knows how long the download took.
-    fetch_weights(workflow.needs(state, data).weights)
     pool = _open_pool(stack, workflow, observer)
     if state.exists:
         observer.say(f"Resuming {state.store}.")
@@ -181,9 +179,7 @@ def _run(stack: ExitStack, workflow: Workflow, recorder: Recorder, request: Requ
     recorder.record(_started(workflow, state, pool))
     mirror = _start_mirror(stack, state)
     with _journalling_the_end(recorder, mirror, request):
-        context = prepare_context(
-            state, pool, folds or [dataset], workflow.needs(state, data), observer
-        )
+        context = prepare_context(state, pool, folds or [dataset], workflow.needs(state), observer)
         _execute(workflow, recorder, context, pool, request)
     workflow.conclude(state)
     _finish_mirror(mirror, _MIRROR_PATIENCE_SECONDS, request)

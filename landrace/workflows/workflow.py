@@ -37,16 +37,16 @@ class Workflow(ABC):
         """False for a run that is already complete."""
 
     @abstractmethod
-    def needs(self, state: RunState, data: DataSummary) -> Needs:
-        """Before there is a head, this is all that one might ask for."""
-
-    @abstractmethod
     def head(self, data: DataSummary, pool: Pool) -> Created:
-        """A new run's first entry."""
+        """A new run's first entry. It refuses here what would stop the run at once."""
 
     @abstractmethod
     def begin(self, state: RunState, pool: Pool) -> tuple[Budget | None, bool]:
         """Say what will be done. Returns the budget, and whether it extends the run."""
+
+    @abstractmethod
+    def needs(self, state: RunState) -> Needs:
+        """What to cache and fetch for the workers."""
 
     @abstractmethod
     def scheduler(self, recorder: Recorder) -> Scheduler:

@@ -7,7 +7,8 @@ import pillow_heif
 import pytest
 from PIL import Image
 
-from landrace.data.images import UnreadableImageError, open_image, to_square
+from landrace.data.images import UnreadableImageError, open_image, resized
+from landrace.recipes.layers import Shape
 
 RAMP = np.linspace(0, 255, 96)
 PIXELS = np.dstack([*np.meshgrid(RAMP, RAMP[:64]), np.full((64, 96), 90)]).astype(np.uint8)
@@ -63,7 +64,8 @@ def test_the_exif_tag_turns_it_upright(kind):
 def test_a_large_jpeg_is_decoded_smaller_and_any_shape_is_stretched():
     image = open_image(saved(PICTURE.resize((4000, 3000)), "JPEG"))
     assert image.size == (1000, 750)
-    assert np.abs(to_square(image, 64).astype(float) - to_square(PICTURE, 64)).mean() < 2
+    shape = Shape(48, 64)
+    assert np.abs(resized(image, shape).astype(float) - resized(PICTURE, shape)).mean() < 2
 
 
 def test_unreadable_files_give_their_reason(tmp_path):

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 
 from landrace.data.dataset import CONFLICT, TWIN_OF, fold_datasets, load_dataset, read_dataset
 from landrace.data.split import deal_folds, groups_per_class, hold_out
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError
 from tests.support.commands import cli, cli_json
@@ -127,16 +128,18 @@ def test_a_small_class_is_unscored_and_one_scorable_class_is_refused(data):
 
 
 def test_a_stale_or_half_written_cache_is_never_used(data):
-    path = load(data).cache([32])[32]
+    path = load(data).cache([Shape(32, 32)])[Shape(32, 32)]
     whole = path.read_bytes()
     path.write_bytes(whole[:1000])
-    assert load(data).cache([32])[32].read_bytes() == whole
+    assert load(data).cache([Shape(32, 32)])[Shape(32, 32)].read_bytes() == whole
     file = data / "synthetic rust/rust000.jpg"
     before = file.stat()
     Image.new("RGB", (64, 64), "white").save(file)
     os.truncate(file, before.st_size)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert np.load(load(data).cache([32])[32]).min(axis=(1, 2, 3)).max() == 255
+    assert (
+        np.load(load(data).cache([Shape(32, 32)])[Shape(32, 32)]).min(axis=(1, 2, 3)).max() == 255
+    )
 
 
 def test_plantvillage_is_read_as_it_is(real_data):

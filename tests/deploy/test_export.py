@@ -14,6 +14,7 @@ import torch
 import landrace
 from landrace.deploy import onnx
 from landrace.models.build import Classifier
+from landrace.recipes.layers import Shape
 from landrace.train.augment import to_float
 from landrace.util.errors import LandraceError
 from tests.support.commands import cli, cli_json
@@ -86,7 +87,7 @@ def test_a_network_that_cannot_be_traced_is_exported_without_a_word(capfd):
     net = Classifier(Widening(3, 2, 16, 16))
     pixels = np.random.default_rng(0).integers(256, size=(3, 32, 32, 3), dtype=np.uint8)
     expected = net(to_float(torch.from_numpy(pixels))).softmax(1).detach().numpy()
-    assert np.allclose(onnx.run_onnx(onnx.to_onnx(net, 32), pixels), expected, atol=1e-5)
+    assert np.allclose(onnx.run_onnx(onnx.to_onnx(net, Shape(32, 32)), pixels), expected, atol=1e-5)
     assert capfd.readouterr() == ("", "")
 
 

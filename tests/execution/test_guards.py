@@ -12,7 +12,7 @@ import pytest
 
 from landrace.models.weights import find_weights
 from tests.support.commands import LANDRACE, flags
-from tests.support.searches import TINY
+from tests.support.tiny import TINY
 
 GUARDS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

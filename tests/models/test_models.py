@@ -14,6 +14,7 @@ from landrace.models.pddnet import FlattenTSwish
 from landrace.models.weights import find_weights
 from landrace.recipes.families.pddnet import PddNetSpec, pool_count, pyramid_windows
 from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.layers import Shape
 from landrace.recipes.presets import PAPERS, PRESETS
 from landrace.recipes.recipe import Recipe
 from landrace.util.errors import InputError
@@ -55,7 +56,7 @@ def test_every_preset_builds():
 
 
 def test_pddnet_is_the_papers():
-    layers = list(PddNetSpec().layers(38, 224))
+    layers = list(PddNetSpec().layers(38, Shape(224, 224)))
     assert sum(layer.parameters for layer in layers if layer.stage <= 5) == 14_714_688
     assert cost_of(PAPERS["pddnet"], 38).parameters == pytest.approx(16.67e6, rel=0.01)
     assert pyramid_windows(224 >> pool_count(224)) == (4, 3, 2)

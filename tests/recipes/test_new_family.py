@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.commands import ROOT, cli, cli_json, flags
-from tests.support.searches import TINY
+from tests.support.tiny import TINY
 
 TOY = """
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Toy(nn.Module):
         return self.fc(features.amax((2, 3)))
 
 
-def build_network(spec, classes, image_size, weights):
+def build_network(spec, classes, shape, weights):
     return Toy(spec.channels, classes)
 
 

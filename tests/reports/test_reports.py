@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import landrace
+from landrace.deploy import onnx
 from landrace.reports.comparison import Comparison
 from landrace.reports.html import Report
 from landrace.runs.records import SplitCounts
@@ -113,6 +114,8 @@ def test_compare_sums_its_folds_and_names_a_searched_recipe(
 
     (tmp_path / "comparison.json").unlink()
     monkeypatch.setattr("torch.onnx.export", None)
+    # Other tests have timed the same network, and must not see it fail.
+    monkeypatch.setattr(onnx, "_latency_of", onnx._latency_of.__wrapped__)
     table = Comparison(landrace.open_run(tmp_path).state).markdown()
     assert table.count("| no ONNX |") == 2
 

@@ -5,19 +5,7 @@ from landrace.workflows.observer import Observer
 from landrace.workflows.request import Request
 from landrace.workflows.search import Search
 from landrace.workflows.startup import run_workflow
-
-# A whole search of small networks, which takes seconds.
-TINY = {
-    "pretrained": False,
-    "epochs": 4,
-    "threads": 1,
-    "image_size": 32,
-    "batch_size": [8, 16],
-    "resnet_width": [0.125, 0.25],
-    "width": [0.125],
-    "block": "basic",
-    **{f"depth{stage}": [1, 2] for stage in range(1, 5)},
-}
+from tests.support.tiny import TINY
 
 
 def search_in_process(leaves, out, perform=None, observer=None, finish=False, **changes):

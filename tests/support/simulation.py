@@ -1,24 +1,31 @@
 """Drive the real scheduler and journal on a simulated clock, without Ray or torch."""
 
 import heapq
+from dataclasses import replace
 from random import Random
 
+import numpy as np
+
 from landrace.config import search_settings
+from landrace.metrics.scores import validation_scores
 from landrace.models.speed import nominal_speed
 from landrace.planning.planner import Planner
 from landrace.planning.problem import Problem
 from landrace.runs.events import Created, Ended, Started
+from landrace.runs.predictions import ValidationLogits
 from landrace.runs.recorder import Clock, Recorder
-from landrace.runs.records import DataSummary, Epoch, SplitCounts, TestResult
+from landrace.runs.records import Checkpoint, DataSummary, Epoch, SplitCounts, TestResult
 from landrace.runs.state import RunState
 from landrace.scheduling.pipelines import search_scheduler
-from landrace.train.tasks import TaskResult, TestTask
+from landrace.train.tasks import CombineTask, TaskResult, TestTask
+from landrace.util.seeds import derive_seed
 from landrace.util.store import Store
 from landrace.util.units import Budget
 
 
 def planner(images=1034, side=192, workers=2, gpu=False, **changes):
-    """For a dataset of about the size of beans."""
+    """For a dataset of about the size of beans, and by default the papers' families alone."""
+    changes = {"family": ["resnet", "pddnet"]} | changes
     classes = dict.fromkeys("abc", SplitCounts(images // 3, images // 24, images // 24))
     problem = Problem(search_settings(None, changes), DataSummary("f", "p", images, classes, side))
     return Planner(problem, nominal_speed(gpu), workers, spent_seconds=10)
@@ -40,7 +47,16 @@ class SimulatedSearch:
 
     def perform(self, task, state):
         if isinstance(task, TestTask):
-            return TaskResult(seconds=1, test=TestResult(0.9, 0.9, 10, {}))
+            seconds = (
+                1
+                if task.recipe.members
+                else self.slowness * self.planner.estimator.test_seconds(task.recipe)
+            )
+            return TaskResult(seconds=seconds, test=TestResult(0.9, 0.9, 10, {}))
+        if isinstance(task, CombineTask):
+            return TaskResult([Epoch(0, 0.9, 0.9, 0.3, 1, 0)], 0.1)
+        if state.plan.probes:
+            return self.perform_with_answers(task, state)
         done = state.trainings[task.training].epochs
         epoch = self.slowness * self.planner.estimator.epoch_seconds(task.recipe)
         stop = min(task.stop, done + max(0 if done else 1, int(min(task.seconds, 1e9) / epoch)))
@@ -49,6 +65,46 @@ class SimulatedSearch:
         scores = (final - 0.1 / number for number in range(1, stop + 1))
         history = [Epoch(1, score, score, 1, 1, epoch) for score in scores]
         return TaskResult(history, 1 + (stop - done) * epoch)
+
+    def perform_with_answers(self, task, state):
+        """Each model's answers are the truth, blurred by an error of its own."""
+        recipe, estimator, rng = (
+            task.recipe,
+            self.planner.estimator,
+            np.random.default_rng(derive_seed(task.training)),
+        )
+        training, spec = state.trainings[task.training], recipe.network
+        epoch = self.slowness * estimator.epoch_seconds(recipe)
+        made = [
+            t for t in state.candidates if t.epochs and t.recipe.network.weights == spec.weights
+        ]
+        seconds = 1 if spec.is_probe and made else epoch
+        stop = min(
+            task.stop,
+            training.epochs + max(not training.epochs, int(min(task.seconds, 1e9) / seconds)),
+        )
+        labels = np.arange(state.head.data.totals.validation) % 3
+        logits = self.skill(recipe) * np.eye(3)[labels] + rng.normal(size=(len(labels), 3))
+        ValidationLogits(logits, labels, np.arange(len(labels))).write(
+            self.store, Checkpoint(task.training, stop)
+        )
+        found = Epoch(1, **validation_scores(labels, logits), temperature=1, seconds=seconds)
+        if spec.is_probe:
+            forward = self.slowness * estimator.forward_seconds(recipe)
+            found = replace(found, cv_loss=found.val_loss, forward_seconds=forward)
+        # A head is fitted on all the images, of which a sampled probe has seen only some.
+        unseen = recipe.family.screened and not spec.is_probe and state.plan.screened_images
+        setup = 1 + (self.slowness * estimator.features_seconds(recipe) if unseen else 0)
+        return TaskResult([found] * stop, setup + (stop - training.epochs) * seconds)
+
+    def skill(self, recipe):
+        if not recipe.family.screened:
+            return 1.0
+        return (
+            0.8
+            + 0.3 * recipe.network.backbone.forward_units**0.5
+            + 0.6 * (not recipe.network.is_probe)
+        )
 
     def run(self, until=lambda state: False, finish=False, budget=None):
         """One start of a driver, from the journal alone. It is interrupted once `until` holds."""

@@ -11,6 +11,7 @@ from landrace.data.cache import Rows, Split
 from landrace.models import build
 from landrace.recipes.families.pddnet import PddNetSpec
 from landrace.recipes.families.resnet import ResNetSpec
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import file_name, load_latest
 from landrace.runs.records import Checkpoint, FailureKind
@@ -64,7 +65,7 @@ def context(tmp_path):
     rows, file = np.arange(24), tmp_path / "images.npy"
     np.save(file, np.random.default_rng(0).integers(256, size=(24, 32, 32, 3), dtype=np.uint8))
     splits = dict.fromkeys(("train", "validation"), Rows(rows, rows % 3, rows))
-    images = {32: SharedFile(file, file.name, file.stat().st_size)}
+    images = {Shape(32, 32): SharedFile(file, file.name, file.stat().st_size)}
     return WorkerContext(str(tmp_path), list("abc"), [splits], images, {}, False, 1)
 
 
@@ -127,7 +128,7 @@ def test_no_epoch_starts_without_the_time_for_it(context):
 
 def test_the_loss_scale_survives_a_pause(context):
     loader = BatchLoader(
-        Split(context.images[32].path, np.arange(24), np.arange(24) % 3), torch.device("cpu")
+        Split(context.images[32, 32].path, np.arange(24), np.arange(24) % 3), torch.device("cpu")
     )
     recipe = replace(SMALL, precision="float16")
     first, second = (Trainer(recipe, 3, loader, loader, None) for _ in range(2))

@@ -14,7 +14,7 @@ from PIL import Image
 import landrace
 from landrace.runs.records import Role
 from tests.support.commands import LANDRACE, cli, cli_json, flags, journal, wait_for
-from tests.support.searches import TINY
+from tests.support.tiny import TINY
 
 pytestmark = pytest.mark.slow
 

@@ -19,7 +19,8 @@ from landrace.train import worker
 from landrace.train.tasks import TrainTask
 from landrace.workflows.observer import Observer
 from tests.support.commands import LANDRACE, cli, flags, journal, wait_for
-from tests.support.searches import TINY, search_in_process
+from tests.support.searches import search_in_process
+from tests.support.tiny import TINY
 
 pytestmark = pytest.mark.slow
 

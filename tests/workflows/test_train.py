@@ -10,6 +10,7 @@ import landrace
 from landrace.config import load_recipe
 from landrace.data.cache import Split
 from landrace.data.dataset import load_dataset
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions
 from landrace.train.loader import BatchLoader
 from landrace.train.loop import Trainer
@@ -37,7 +38,10 @@ def test_one_model_spreads_over_two_workers_at_the_same_batch_size(leaves, tmp_p
     cli("train", tmp_path / "r.yaml", leaves, "--out", tmp_path / "two", "--workers", 2)
     recipe, dataset = load_recipe(tmp_path / "r.yaml"), load_dataset(str(leaves), DataOptions())
     parts = (dataset.rows(split, dataset.classes) for split in ("train", "validation"))
-    splits = (Split(dataset.cache([32])[32], part.rows, part.labels) for part in parts)
+    splits = (
+        Split(dataset.cache([Shape(32, 32)])[Shape(32, 32)], part.rows, part.labels)
+        for part in parts
+    )
     loaders = (BatchLoader(split, torch.device("cpu")) for split in splits)
     alone = Trainer(recipe, 4, *loaders, None)
     start = parameters_to_vector(p.contiguous() for p in alone.net.parameters()).detach()

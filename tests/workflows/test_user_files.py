@@ -81,6 +81,9 @@ def test_exporting_again_keeps_what_the_user_wrote(searched, tmp_path):
     notes = run.export(tmp_path, family="pddnet")["notes"]
     assert intact() and [path.read_text() for path in tmp_path.glob("*.bak")] == ["mine"]
     assert "README.md.1.bak" in notes[0] and "PDD-Net" in (tmp_path / "README.md").read_text()
+    plant(tmp_path, "model.onnx")
+    run.export(tmp_path, family="pddnet")
+    assert (tmp_path / "model.onnx.1.bak").read_text() == "mine"
 
 
 @pytest.mark.parametrize("source", ["photos", {"path": "./photos/"}])

@@ -13,7 +13,7 @@ from landrace.util.files import atomic_write, require_space
 from landrace.util.machine import Progress
 from landrace.util.seeds import digest
 
-SURVEY_FORMAT = 1
+SURVEY_FORMAT = 2
 
 
 @dataclass
@@ -22,8 +22,8 @@ class Survey:
 
     identities: list[str | None]
     """For each file, a name for its pixels, or None if it is unreadable."""
-    sides: list[int]
-    """For each file, its shorter side."""
+    sizes: list[Sequence[int]]
+    """For each file, its width and height."""
     reasons: dict[str, str]
     """Why each unreadable file is so."""
     links: list[tuple[str, str]]
@@ -43,12 +43,12 @@ def _survey(files: Sequence[str], progress: Progress) -> Survey:
     from landrace.data.duplicates.copies import find_copies
     from landrace.data.duplicates.features import RECORD, Record, Records, describe
 
-    def look(file: str) -> tuple[str, int, Record] | str:
+    def look(file: str) -> tuple[str, Sequence[int], Record] | str:
         try:
             image = open_image(file)
         except UnreadableImageError as error:
             return str(error)
-        return identify(image), min(image.size), describe(image)
+        return identify(image), image.size, describe(image)
 
     folder, found = cache_folder("surveys"), Survey([], [], {}, [])
     require_space(folder, len(files) * RECORD.itemsize, "Looking for copies")
@@ -60,7 +60,7 @@ def _survey(files: Sequence[str], progress: Progress) -> Survey:
             else:
                 records.add(seen[0], seen[2])
             found.identities.append(None if isinstance(seen, str) else seen[0])
-            found.sides.append(0 if isinstance(seen, str) else seen[1])
+            found.sizes.append((0, 0) if isinstance(seen, str) else seen[1])
             progress("Reading images", done, len(files))
         found.links = find_copies(records, progress)
     return found

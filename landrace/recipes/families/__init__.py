@@ -1,15 +1,18 @@
 """The table of families. Other code asks a `Family` what it needs to know, never its name."""
 
-from landrace.recipes.families import pddnet, resnet, timm_model
+from landrace.recipes.families import backbone, ensemble, pddnet, resnet, timm_model
 from landrace.recipes.family import Family
 
 SEARCHED_FAMILIES = [
     resnet.RESNET,
     pddnet.PDDNET,
+    backbone.BACKBONE,
 ]
 """Those of a default search. A budget that is too small for all goes to the first."""
 
-FAMILIES = {family.name: family for family in [*SEARCHED_FAMILIES, timm_model.TIMM]}
+FAMILIES = {
+    family.name: family for family in [*SEARCHED_FAMILIES, timm_model.TIMM, ensemble.ENSEMBLE]
+}
 """By the `family` field of their specs."""
 
 

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from landrace.recipes.family import Family, NetworkSpec, starting_genome
 from landrace.recipes.genes import Choice, Genome, Int
-from landrace.recipes.layers import MAX_DEPTH, WIDTHS, Layer, check_shape, scaled
+from landrace.recipes.layers import MAX_DEPTH, POINT, WIDTHS, Layer, Shape, check_shape, scaled
 from landrace.util.errors import InputError
 
 VGG16_CONVOLUTIONS = (2, 2, 3, 3, 3)
@@ -58,13 +58,13 @@ class PddNetSpec(NetworkSpec):
     def from_scratch(self) -> Self:
         return replace(self, batch_norm=True)
 
-    def layers(self, classes: int, image_size: int) -> Iterator[Layer]:
-        channels, side, norm = 3, image_size, self.batch_norm
+    def layers(self, classes: int, shape: Shape) -> Iterator[Layer]:
+        channels, side, norm = 3, shape, self.batch_norm
         for stage, outputs in enumerate(self.stage_channels):
             for number in range(self.convolutions[stage]):
                 yield Layer(f"trunk.{stage}.{number}", stage + 1, channels, outputs, 3, side, norm)
                 channels = outputs
-            side //= 2 if stage < pool_count(image_size) else 1
+            side = side.halved(up=False) if stage < pool_count(min(shape)) else side
         trunk = channels
         for number in range(self.dense_layers):
             yield Layer(f"dense.{number}", 6, channels, self.growth, 3, side, norm)
@@ -72,7 +72,7 @@ class PddNetSpec(NetworkSpec):
         if self.pyramid:
             yield Layer("pyramid", 6, 3 * channels, trunk, 1, side, norm)
             channels += trunk
-        yield Layer("fc", 6, channels, classes, 1, 1, False)
+        yield Layer("fc", 6, channels, classes, 1, POINT, False)
 
 
 def _decode(genome: Genome, pretrained: bool) -> PddNetSpec:

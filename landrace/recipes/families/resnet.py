@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import ceil
 from typing import Any, Literal
 
 from landrace.recipes.family import Family, NetworkSpec, starting_genome
 from landrace.recipes.genes import Choice, Genome, Int
-from landrace.recipes.layers import WIDTHS, Layer, check_shape, scaled
+from landrace.recipes.layers import POINT, WIDTHS, Layer, Shape, check_shape, scaled
 from landrace.util.errors import InputError
 
 FULL_WIDTH = 512
@@ -47,14 +46,14 @@ class ResNetSpec(NetworkSpec):
             return [(3, inner), (3, inner)]
         return [(1, inner), (3, inner), (1, 4 * inner)]
 
-    def layers(self, classes: int, image_size: int) -> Iterator[Layer]:
-        channels, side = scaled(64, self.width), ceil(image_size / 2)
+    def layers(self, classes: int, shape: Shape) -> Iterator[Layer]:
+        channels, side = scaled(64, self.width), shape.halved()
         yield Layer("conv1", 1, 3, channels, 7, side, True)
-        side = ceil(side / 2)
+        side = side.halved()
         for stage, depth in enumerate(self.depths):
             for block in range(depth):
                 name, entry = f"layer{stage + 1}.{block}", channels
-                out_side = ceil(side / 2) if stage and not block else side
+                out_side = side.halved() if stage and not block else side
                 for number, (kernel, outputs) in enumerate(self.block_shape(stage), 1):
                     side = out_side if kernel == 3 else side
                     yield Layer(
@@ -63,7 +62,7 @@ class ResNetSpec(NetworkSpec):
                     channels = outputs
                 if not block and (stage or entry != channels):
                     yield Layer(f"{name}.downsample", stage + 2, entry, channels, 1, side, True)
-        yield Layer("fc", 6, channels, classes, 1, 1, False)
+        yield Layer("fc", 6, channels, classes, 1, POINT, False)
 
 
 def _decode(genome: Genome, pretrained: bool) -> ResNetSpec:

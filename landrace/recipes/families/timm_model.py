@@ -5,9 +5,9 @@ from typing import Literal
 
 from landrace.recipes.family import Family, NetworkSpec, starting_genome
 from landrace.recipes.genes import Genome
+from landrace.recipes.portfolio import usual_learning_rate
 from landrace.util.errors import InputError
 
-USUAL_LEARNING_RATE = 3e-4
 BASELINES = {
     "resnet18": ("resnet18.a1_in1k", 1e-3),
     "resnet50": ("resnet50.a1_in1k", 1e-3),
@@ -55,7 +55,9 @@ class TimmSpec(NetworkSpec):
 def _starting_genomes(name: str) -> list[Genome]:
     rates = {model.split(".")[0]: rate for model, rate in BASELINES.values()}
     return [
-        starting_genome({}, learning_rate=rates.get(name, USUAL_LEARNING_RATE), augmentation=0.5)
+        starting_genome(
+            {}, learning_rate=rates.get(name, usual_learning_rate(name)), augmentation=0.5
+        )
     ]
 
 

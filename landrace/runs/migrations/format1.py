@@ -155,6 +155,8 @@ class FromFormat1:
         self._epochs[name] += len(entry.get("epochs", ()))
         if "new" in entry:
             self._folds[name] = entry["new"].get("fold", 0)
+            origin = "evolution" if entry["new"].get("genes") else None
+            return entry | {"new": entry["new"] | {"origin": origin}}
         if kind == "created":
             return _head(entry)
         if kind == "result":
@@ -164,6 +166,5 @@ class FromFormat1:
         if kind == "tested":
             members = [{"training": name, "epoch": self._epochs[name]}]
             model = {"members": members, "fold": self._folds[name]}
-            kept = {key: value for key, value in entry.items() if key != "id"}
-            return kept | {"model": model, "predictions": f"predictions/{name}.json"}
+            return entry | {"model": model, "predictions": f"predictions/{name}.json"}
         return entry

@@ -1,0 +1,81 @@
+"""Fit a linear head by ridge regression, whose cross-validation comes from the same solve."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from landrace.metrics.calibration import fit_temperature
+from landrace.metrics.scores import log_loss
+
+# Penalties to choose among, for each standardised feature.
+_PENALTIES = (0.03, 0.1, 0.3, 1.0)
+# Regression gives 0 to 1. This brings it near the scale of logits, where calibration looks.
+_LOGIT_SCALE = 10
+
+
+@dataclass
+class Head:
+    """A fitted head. A probe's logits are calibrated on the held-out answers."""
+
+    mean: Tensor
+    std: Tensor
+    weight: Tensor
+    bias: Tensor
+    cv_accuracy: float
+    cv_loss: float
+
+
+def _left_out_residuals(
+    basis: Tensor, shrinkage: Tensor, residuals: Tensor, groups: NDArray[Any]
+) -> Tensor:
+    """Each image's residual under a fit that leaves out its whole group, without fitting again."""
+    images = len(basis)
+    held_out = residuals / (1 - basis.square() @ shrinkage - 1 / images)[:, None]
+    group, sizes = np.unique(groups, return_inverse=True, return_counts=True)[1:]
+    members = torch.from_numpy(np.argsort(group, kind="stable")).split(sizes.tolist())
+    for rows in (rows for rows in members if 1 < len(rows) < images):
+        influence = (basis[rows] * shrinkage) @ basis[rows].T + 1 / images
+        held_out[rows] = torch.linalg.solve(torch.eye(len(rows)) - influence, residuals[rows])
+    return held_out
+
+
+def fit_head(
+    features: Tensor,
+    labels: Tensor,
+    groups: NDArray[Any],
+    classes: int,
+    penalty: float | None = None,
+) -> Head:
+    """By default the penalty has the least log loss when each group is left out in turn.
+
+    A given `penalty` is for the start of a fine-tune, whose head is left uncalibrated.
+    """
+    mean, std = features.mean(0), features.std(0).clamp(min=1e-6)
+    x, (images, width) = (features - mean) / std, features.shape
+    targets = functional.one_hot(labels, classes).float()
+    bias = targets.mean(0)
+    # x is basis * sqrt(values) times a rotation. The smaller of its two products gives that.
+    if images <= width:
+        values, basis = torch.linalg.eigh(x @ x.T)
+    else:
+        values, rotation = torch.linalg.eigh(x.T @ x)
+        basis = x @ rotation / values.clamp(min=1e-3).sqrt()
+    values, projected = values.clamp(min=0), basis.T @ (targets - bias)
+
+    def fitted(strength: float) -> Head:
+        shrinkage = values / (values + strength * width)
+        residuals = targets - bias - basis @ (shrinkage[:, None] * projected)
+        held_out = targets - _left_out_residuals(basis, shrinkage, residuals, groups)
+        logits, known = (_LOGIT_SCALE * held_out).numpy(), labels.numpy()
+        temperature = 1.0 if penalty else fit_temperature(known, logits)
+        weight = x.T @ (basis @ (projected / (values + strength * width)[:, None]))
+        scale, accuracy = _LOGIT_SCALE / temperature, float((logits.argmax(1) == known).mean())
+        loss = log_loss(known, logits / temperature)
+        return Head(mean, std, scale * weight.T, scale * bias, accuracy, loss)
+
+    return min(map(fitted, [penalty] if penalty else _PENALTIES), key=lambda head: head.cv_loss)

@@ -1,0 +1,121 @@
+"""Searches with backbones, on a simulated clock."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from landrace.recipes.portfolio import CONVNEXT_TINY, DINOV2_BASE, DINOV2_SMALL, MOBILENET_V3
+from landrace.runs.records import Origin
+from landrace.util.units import Budget
+from tests.support.simulation import SimulatedSearch, planner
+
+ALL = ["resnet", "pddnet", "backbone"]
+
+
+def search(folder, budget, slowness=1.0, **changes):
+    return SimulatedSearch(
+        folder, planner(2400, 256, **{"family": ALL} | changes), budget, slowness
+    )
+
+
+def of(state, origin):
+    return [candidate for candidate in state.candidates if candidate.origin is origin]
+
+
+@settings(max_examples=6)
+@given(st.sampled_from([1200, 2400]), st.sampled_from([1, 2, 4]), st.sampled_from([0.7, 1, 1.3]))
+def test_the_leaders_get_most_of_a_budget_that_is_kept(
+    tmp_path_factory, seconds, workers, slowness
+):
+    state = search(tmp_path_factory.mktemp("run"), f"{seconds}s", slowness, workers=workers).run()
+    assert 0.75 * seconds < state.spent_seconds < seconds
+    assert state.champions.keys() >= set(ALL) and all(c.test for c in state.champions.values())
+    tuned = of(state, Origin.FINE_TUNING)
+    assert tuned and all(candidate.finished for candidate in tuned)
+    if workers < 4:
+        assert sum(c.seconds for c in tuned) > sum(c.seconds for c in of(state, Origin.EVOLUTION))
+
+
+def test_models_with_errors_of_their_own_are_combined(tmp_path):
+    state = search(tmp_path, "20m").run()
+    assert state.winner is state.champions["ensemble"] and 2 <= len(state.winner.parents) <= 4
+    assert state.best_single is state.champions["backbone"]
+    assert state.winner.parameters == sum(
+        state.trainings[p].parameters for p in state.winner.parents
+    )
+
+
+def test_an_ensemble_counts_as_a_whole_against_a_limit(tmp_path):
+    state = search(tmp_path, "20m", max_parameters="30M").run()
+    assert all(candidate.parameters <= 30e6 for candidate in state.candidates)
+    assert max(candidate.parameters for candidate in state.candidates) > 20e6
+
+
+def test_no_ensemble_is_made_without_evidence_for_it(tmp_path):
+    made = search(tmp_path, "20m")
+
+    def tuned(recipe):
+        return "dino" in recipe.network.weights and not recipe.network.is_probe
+
+    made.skill = lambda recipe: (
+        3.0 if tuned(recipe) else 1.0 if "dino" in recipe.network.weights else 0.1
+    )
+    state = made.run()
+    assert "ensemble" not in state.champions and tuned(state.winner.recipe)
+
+
+def test_a_resnet_that_beats_the_probes_is_given_more_time(tmp_path):
+    made = search(tmp_path, "20m")
+    made.skill = lambda recipe: 3.0 if recipe.family.name == "resnet" else 1.0
+    state = made.run()
+    assert "resnet" in {candidate.family for candidate in of(state, Origin.FINE_TUNING)}
+    assert state.best_single.family == "resnet"
+
+
+@pytest.mark.parametrize("budget", ["20m", "60epochs"])
+@pytest.mark.parametrize("jobs", [2, 8, 13])
+def test_a_search_resumes_in_any_phase(tmp_path, budget, jobs):
+    made = search(tmp_path, budget)
+    made.run(until=lambda state: len(state.candidates) >= jobs)
+    state = made.run()
+    assert state.winner.test and len(of(state, Origin.SCREENING)) == len(state.plan.probes)
+    assert len(of(state, Origin.FINE_TUNING)) >= 2
+    assert state.spent_seconds < 1200 if budget == "20m" else state.spent_epochs <= 60
+
+
+def test_an_extension_fine_tunes_for_longer(tmp_path):
+    made = search(tmp_path, "12m")
+    first = of(made.run(), Origin.FINE_TUNING)
+    later = of(made.run(budget="60m"), Origin.FINE_TUNING)[len(first) :]
+    assert later and min(c.seconds for c in later) > max(c.seconds for c in first)
+
+
+def test_finish_during_the_screening_gives_a_tested_probe(tmp_path):
+    made = search(tmp_path, "20m")
+    made.run(until=lambda state: len(state.candidates) == 2)
+    state = made.run(finish=True)
+    assert state.best_single.recipe.network.is_probe and state.winner.test
+
+
+def test_the_users_genes_hold_for_every_fine_tune(tmp_path):
+    genes = {"trained_fraction": 0.25, "augmentation": 0.2, "backbone": CONVNEXT_TINY, "epochs": 2}
+    state = search(tmp_path, "30m", family="backbone", **genes).run()
+    tuned = [c.recipe for c in state.candidates if not (c.members or c.recipe.network.is_probe)]
+    assert tuned and {(r.network.model, r.augmentation, r.epochs) for r in tuned} == {
+        (CONVNEXT_TINY, 0.2, 2)
+    }
+    assert all(r.network.trained_blocks == round(r.network.kept_blocks / 4) for r in tuned)
+
+
+def test_a_plan_screens_what_its_budget_and_machine_admit():
+    def plan(budget, images=2400, **options):
+        return planner(images, 256, family=ALL, **options).plan(Budget.parse(budget))
+
+    def models(made):
+        return {probe["backbone"] for probe in made.probes}
+
+    assert models(plan("20m")) == {DINOV2_SMALL, CONVNEXT_TINY, MOBILENET_V3}
+    assert DINOV2_BASE in models(plan("1h", gpu=True))
+    assert models(plan("20m", max_parameters="3M")) == {MOBILENET_V3}
+    assert plan("20m").screened_images is None and plan("1h", 54_000).screened_images <= 4000
+    assert not plan("20m", pretrained=False).probes
