@@ -15,7 +15,7 @@ from landrace.data.dataset import load_dataset
 from landrace.recipes.recipe import DataOptions
 
 DATA = {"beans": "beans", "plantvillage": "plantvillage-leaves.csv"}
-ARMS = ["landrace", "stock-pretrained", "no-search", "stock-scratch"]
+ARMS = ["landrace", "papers-only", "stock-pretrained", "no-search", "stock-scratch"]
 
 
 def _path(data: str) -> Path:
@@ -29,9 +29,10 @@ def _dataset(data: str):
 
 def _measure(data: str, arm: str, seed: int, minutes: int) -> dict:
     path, seconds = _path(data), 60 * minutes
-    if arm == "landrace":
+    if arm in ("landrace", "papers-only"):
         flags = ["--budget", f"{minutes}m", "--seed", seed]
-        return landrace_search(f"race-{Path(data).name}-{minutes}m-{seed}", path, *flags)
+        flags += ["--set", "family=[resnet,pddnet]"] * (arm == "papers-only")
+        return landrace_search(f"race-{Path(data).name}-{minutes}m-{arm}-{seed}", path, *flags)
     if arm == "no-search":
         return no_search(_dataset(data), seconds, seed)
     return stock_search(path, seconds, seed, arm == "stock-pretrained")
