@@ -3,7 +3,9 @@
 import logging
 import os
 import secrets
+import signal
 import site
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -50,6 +52,19 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
 
 
+@contextmanager
+def _children_block_sigterm() -> Iterator[None]:
+    """Slurm signals every process. If Ray's died first, the driver would hang and then abort."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def init_ray(stack: ExitStack, **options: Any) -> None:
     """Start or join Ray until `stack` closes, with our signals and output left as they are."""
     import ray
@@ -87,7 +102,7 @@ def start_private_ray(stack: ExitStack, cpus: int, gpus: int) -> str:
     short = None if sys.platform == "win32" or len(tempfile.gettempdir()) < 20 else "/tmp"
     scratch = tempfile.mkdtemp(prefix="lr", dir=short)
     stack.enter_context(reaping(scratch))
-    with _environment(_private_environment(Path(scratch))):
+    with _environment(_private_environment(Path(scratch))), _children_block_sigterm():
         init_ray(
             stack,
             address="local",
@@ -97,4 +112,13 @@ def start_private_ray(stack: ExitStack, cpus: int, gpus: int) -> str:
             object_store_memory=200_000_000,
             _temp_dir=scratch,
         )
+    stack.callback(_stop_private_ray)
     return scratch
+
+
+def _stop_private_ray() -> None:
+    """Its processes block SIGTERM, so Ray would wait in vain for each of them."""
+    import ray
+
+    with patch.object(subprocess.Popen, "terminate", subprocess.Popen.kill):
+        ray.shutdown()

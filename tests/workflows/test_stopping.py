@@ -8,6 +8,7 @@ import sys
 from dataclasses import replace
 
 import mlflow
+import psutil
 import pytest
 from ray import cloudpickle
 
@@ -105,6 +106,16 @@ def test_a_timed_search_stops_cleanly_on_sigterm_and_keeps_its_budget(leaves, tm
             [*LANDRACE, *words], stderr=subprocess.PIPE, text=True, start_new_session=True
         )
         wait_for(lambda entries=entries: len(journal(out)) >= entries)
+        if send is os.killpg:
+            # The driver needs Ray in order to stop, so Ray must outlive a signal that comes first.
+            (server,) = (
+                child
+                for child in psutil.Process(driver.pid).children()
+                if child.name() == "gcs_server"
+            )
+            server.terminate()
+            assert not psutil.wait_procs([server], 1)[0]
+            assert server.status() != psutil.STATUS_ZOMBIE
         send(driver.pid, signal.SIGTERM)
         printed = driver.communicate()[1]
         assert driver.returncode == 130 and "Traceback" not in printed and "***" not in printed
