@@ -1,12 +1,15 @@
 """Choose among models on their validation answers, which are often too few to rank by accuracy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import log_softmax
 
 from landrace.metrics.calibration import fit_temperature
 from landrace.metrics.scores import Array
+
+Model = TypeVar("Model")
 
 
 def image_log_losses(labels: Array, logits: Array) -> Array:
@@ -30,20 +33,14 @@ def mean_logits(logits: Sequence[Array], temperatures: Sequence[float]) -> Array
 
 
 def grow_ensemble(
-    labels: Array,
-    calibrated: Mapping[str, Array],
-    first: str,
-    allowed: Callable[[list[str]], bool],
-) -> list[str]:
-    """From `first`, add whichever model lowers the log loss most, while one does and is allowed."""
-
-    def loss(names: list[str]) -> float:
-        return float(image_log_losses(labels, np.mean([calibrated[n] for n in names], 0)).mean())
-
+    first: Model,
+    others: Sequence[Model],
+    loss: Callable[[list[Model]], float],
+    allowed: Callable[[list[Model]], bool],
+) -> list[Model]:
+    """From `first`, add whichever model lowers the loss most, while one does and is allowed."""
     members = [first]
-    while larger := [
-        [*members, n] for n in calibrated if n not in members and allowed([*members, n])
-    ]:
+    while larger := [[*members, m] for m in others if m not in members and allowed([*members, m])]:
         if loss(best := min(larger, key=loss)) >= loss(members):
             break
         members = best

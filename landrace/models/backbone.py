@@ -1,5 +1,6 @@
 """A pretrained timm model as a list of blocks, under a linear head on several depths."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -65,6 +66,19 @@ def pooled(output: Tensor) -> Tensor:
     return output.mean((2, 3)) if output.ndim == 4 else output
 
 
+def _drop_patches(tokens: Tensor, share: float) -> Tensor:
+    """Keep the class token, and other patches at random for each image."""
+    order = torch.rand(tokens.shape[:2], device=tokens.device)
+    order[:, 0] = -1
+    kept = order.argsort(1)[:, : 1 + math.ceil((1 - share) * (tokens.shape[1] - 1))]
+    return tokens.take_along_dim(kept[..., None], 1)
+
+
+def _choose_attention(attention: Any, inputs: tuple[Tensor, ...]) -> None:
+    """In bfloat16 on a CPU, plain matrix products take half the time of torch's fused kernel."""
+    attention.fused_attn = not torch.is_autocast_enabled("cpu")
+
+
 def pretrained_blocks(
     model: str, shape: Shape, weights: Path | None
 ) -> tuple[Any, list[nn.Module]]:
@@ -98,6 +112,12 @@ class BackboneNet(nn.Module):
         self.body.eval().requires_grad_(False)
         for block in self.blocks[spec.frozen_blocks :]:
             block.requires_grad_(True)
+        for module in self.body.modules():
+            if spec.backbone.kind == "transformer" and hasattr(module, "fused_attn"):
+                module.register_forward_pre_hook(_choose_attention)
+            elif spec.backbone.kind == "convnext" and hasattr(module, "conv_dw"):
+                # These are a hundredth of the weights, and their gradients a quarter of a step.
+                module.conv_dw.requires_grad_(False)
         width = sum(self._width(depth) for depth in spec.head_depths)
         self.register_buffer("feature_mean", torch.zeros(width))
         self.register_buffer("feature_std", torch.ones(width))
@@ -128,7 +148,10 @@ class BackboneNet(nn.Module):
 
     def outputs(self, x: Tensor, start: int = 0) -> Iterator[tuple[int, Tensor]]:
         """The number and output of each block after the first `start`."""
+        learning = self.training and torch.is_grad_enabled()
         for depth, block in enumerate(self.blocks[start:], start + 1):
+            if learning and depth == self.spec.blocks_with_all_patches + 1:
+                x = _drop_patches(x, self.spec.patch_dropout)
             yield depth, (x := block(x))
 
     def forward_features(self, x: Tensor) -> Tensor:

@@ -108,13 +108,16 @@ SCREENED_IMAGES = (None, 4000, 2000, 1000)
 """Samples of the training split to try, before giving up a backbone or pixels."""
 PROBE_EPOCHS_SHARE = 0.25
 """Of an epoch budget, in which a probe counts as one epoch."""
-TRAINING_PASSES, DEEP_TRAINING_PASSES = 3.0, 3.5
-"""A trained block costs this many of its forward passes, as measured on a CPU. The second is for
-a fine-tune that starts from the images, since early blocks have more to store."""
+TRAINING_PASSES = 3.0
+"""A trained block costs this many of its forward passes, as measured on a CPU."""
 BACKBONE_SETUP_SECONDS = 3.0
 """To build a backbone, fit its head and write its checkpoint."""
 FINE_TUNED_MODELS = 2
 """Probes often rank models wrongly, and two different models make a good ensemble."""
+MISLEADING_LEAD = 1.0
+"""In standard errors. A small network this far ahead of every probe calls for deep fine-tunes."""
+LEAST_PROBE_SIZE = 96
+"""Below this, a small backbone on larger images makes the better probe."""
 FAR_BEHIND = 1.35
 """A backbone or family with this many times the best log loss is not bred from."""
 AS_GOOD = 1.05
@@ -137,6 +140,8 @@ def evolution_share(units: float) -> float:
 # Choosing the winner.
 
 MAX_ENSEMBLE = 4
+WORST_MEMBER = 2.0
+"""Times the best log loss. A worse model helps an ensemble only by luck."""
 CONTENDERS = 10
 """The best candidates that are compared on their validation answers."""
 CLEAR_LEAD = 0.5

@@ -58,9 +58,12 @@ class Estimator:
         # The blocks of one model cost about the same.
         block = self.forward_seconds(recipe) / spec.kept_blocks
         cached = 0 if recipe.augmentation else spec.cached_depth
-        passes = constants.TRAINING_PASSES if cached else constants.DEEP_TRAINING_PASSES
-        run, backward = spec.kept_blocks - cached, (passes - 1) * spec.trained_blocks
-        return block * (train * (run + backward) + validation * run)
+        step = sum(
+            (constants.TRAINING_PASSES if depth > spec.frozen_blocks else 1)
+            * (1 - spec.patch_dropout if depth > spec.blocks_with_all_patches else 1)
+            for depth in range(cached + 1, spec.kept_blocks + 1)
+        )
+        return block * (train * step + validation * (spec.kept_blocks - cached))
 
     def setup_seconds(self, recipe: Recipe) -> float:
         if recipe.family.screened:

@@ -12,7 +12,7 @@ from landrace.recipes.recipe import Recipe
 from landrace.search.space import Space
 
 _FLIPS_ONLY = 0.01
-_EPOCHS_BEFORE_PIXELS = 20
+_EPOCHS_FROM_IMAGES, _EPOCHS_BEFORE_PIXELS, _MOST_EPOCHS = 5, 20, 30
 
 
 class Option(NamedTuple):
@@ -23,37 +23,70 @@ class Option(NamedTuple):
     most_epochs: int
 
 
-def _backbone_options(
-    probe: Genome, spec: BackboneSpec, larger_sizes: list[int]
+def _top_block_options(probe: Genome, spec: BackboneSpec) -> Iterator[Option]:
+    """More and more blocks, on cached outputs."""
+    kept = spec.kept_blocks
+    cached = sorted((d for d in spec.backbone.cached_depths if d < kept), reverse=True)
+    last, *earlier = cached or [(kept + 1) // 2]
+    counts = dict.fromkeys(range(1, kept - last + 1), 3)
+    # Between two cached outputs, frozen blocks would run in every epoch and learn nothing.
+    counts |= {kept - depth: _EPOCHS_FROM_IMAGES for depth in earlier}
+    for trained, fewest in counts.items():
+        yield Option(probe | {"trained_fraction": round(trained / kept, 3)}, fewest, 8)
+
+
+def _deep_genome(probe: Genome, spec: BackboneSpec) -> Genome:
+    """Most blocks train, with flips. The early ones get more to do, so the rate is more even."""
+    decay = round((1 + spec.backbone.layer_decay) / 2, 3)
+    return probe | {"layer_decay": decay, "trained_fraction": 0.83, "augmentation": _FLIPS_ONLY}
+
+
+def _long_options(deep: Genome, sizes: Sequence[int]) -> Iterator[Option]:
+    """All blocks with augmentation, and then on larger images."""
+    whole = deep | {"rate_factor": 0.5, "trained_fraction": 1.0, "augmentation": 0.3}
+    yield Option(whole, 12, _MOST_EPOCHS)
+    for size in (size for size in sizes if size > deep["image_size"]):
+        yield Option(whole | {"image_size": size}, _EPOCHS_BEFORE_PIXELS, _MOST_EPOCHS)
+
+
+def _backbone_options(probe: Genome, spec: BackboneSpec, sizes: Sequence[int]) -> Iterator[Option]:
+    yield from _top_block_options(probe, spec)
+    deep, fewest = _deep_genome(probe, spec), _EPOCHS_FROM_IMAGES
+    yield Option(deep | {"rate_factor": 0.5}, fewest if spec.backbone.cached_depths else 2, 12)
+    yield from _long_options(deep, sizes)
+
+
+def _new_feature_options(
+    probe: Genome, spec: BackboneSpec, sizes: Sequence[int]
 ) -> Iterator[Option]:
-    """More blocks on cached outputs; then most blocks, with flips; then all, with augmentation."""
-    kept, backbone = spec.kept_blocks, spec.backbone
-    frozen = min((d for d in backbone.cached_depths if d < kept), default=(kept + 1) // 2)
-    for trained in range(1, kept - frozen + 1):
-        yield Option(probe | {"trained_fraction": round(trained / kept, 3)}, 3, 6)
-    # The early blocks get more to do, so the rate is lower and spread more evenly.
-    deep = probe | {"rate_factor": 0.5, "layer_decay": round((1 + backbone.layer_decay) / 2, 3)}
-    fewest = 4 if backbone.cached_depths else 2
-    yield Option(deep | {"trained_fraction": 0.83, "augmentation": _FLIPS_ONLY}, fewest, 12)
-    deep |= {"trained_fraction": 1.0, "augmentation": 0.3}
-    yield Option(deep, 12, 30)
-    yield from (
-        Option(deep | {"image_size": size}, _EPOCHS_BEFORE_PIXELS, 30) for size in larger_sizes
-    )
+    """Early blocks have to learn, so the last blocks and some pixels are given up for that."""
+    yield from _top_block_options(probe, spec)
+    deep = _deep_genome(probe, spec) | {"kept_fraction": 0.83, "head_inputs": 2}
+    useful = min(constants.USEFUL_IMAGE_SIZE, probe["image_size"])
+    for number, size in enumerate(s for s in sizes if useful <= s <= probe["image_size"]):
+        yield Option(deep | {"image_size": size}, _EPOCHS_FROM_IMAGES if number else 3, 12)
+    yield from _long_options(deep, sizes)
 
 
-def fine_tuning_options(genome: Genome, recipe: Recipe, sizes: Sequence[int]) -> list[Option]:
-    """Ways to spend more on a leader, from the cheapest to the best."""
-    larger = [size for size in sizes if size > genome["image_size"]]
-    if isinstance(spec := recipe.network, BackboneSpec) and spec.is_probe:
-        return list(_backbone_options(genome, spec, larger))
-    epochs, most = recipe.epochs, min(4 * recipe.epochs, constants.MAX_EPOCHS)
-    options = [Option(genome, min(2 * epochs, most), most)]
-    for size in larger:
+def _longer_options(genome: Genome, epochs: int, sizes: Sequence[int]) -> Iterator[Option]:
+    """For a candidate of evolution: more epochs, and then larger images."""
+    most = min(max(4 * epochs, _MOST_EPOCHS), constants.MAX_EPOCHS)
+    for size in sorted({*sizes, genome["image_size"]}):
         # Up to the size of the probes, a model can join them in an ensemble.
-        fewest = epochs if size <= constants.PAPER_IMAGE_SIZE else _EPOCHS_BEFORE_PIXELS
-        options.append(Option(genome | {"image_size": size}, fewest, max(fewest, most)))
-    return options
+        large = size > max(constants.PAPER_IMAGE_SIZE, genome["image_size"])
+        fewest = _EPOCHS_BEFORE_PIXELS if large else min(2 * epochs, most)
+        if size >= min(constants.USEFUL_IMAGE_SIZE, genome["image_size"]):
+            yield Option(genome | {"image_size": size}, fewest, most)
+
+
+def fine_tuning_options(
+    genome: Genome, recipe: Recipe, sizes: Sequence[int], probes_mislead: bool = False
+) -> list[Option]:
+    """Ways to spend more on a leader, from the cheapest to the best."""
+    if not (isinstance(spec := recipe.network, BackboneSpec) and spec.is_probe):
+        return list(_longer_options(genome, recipe.epochs, sizes))
+    options = _new_feature_options if probes_mislead else _backbone_options
+    return list(options(genome, spec, sizes))
 
 
 def best_fine_tune(

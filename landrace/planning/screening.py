@@ -102,18 +102,21 @@ class ScreeningPlanner:
                 yield self._within(size, images, max(share, 0.5) * wall, share * total)
 
     def for_time(self, wall: float, total: float) -> Screening:
-        """The first option that holds the two best models there can be, or else any model."""
+        """The two best models there can be, or one of them if two would need small images."""
         if not self._models:
             return Screening()
-        options = list(self._options(wall, total))
+        options = [option for option in self._options(wall, total) if option.probes]
         held = {model for option in options for model in option.models}
         # The largest models are for budgets that have room to spare.
         usual = [m for m in self._models if m in held and not backbone_named(m).needs_gpu]
-        for count in range(constants.FINE_TUNED_MODELS, 0, -1):
-            for option in options:
-                if option.models and {*usual[:count]} <= {*option.models}:
-                    return option
-        return Screening()
+        best = set(usual[: constants.FINE_TUNED_MODELS])
+
+        def merit(option: Screening) -> tuple[bool, int, int]:
+            size, count = option.probes[0]["image_size"], len(best & {*option.models})
+            sharp = size >= min(constants.LEAST_PROBE_SIZE, self._sizes[0])
+            return sharp and count > 0, min(size, constants.USEFUL_IMAGE_SIZE), count
+
+        return max(options, key=merit, default=Screening())
 
     def for_epochs(self, budget_epochs: float) -> Screening:
         """At the largest size that the limits admit, with as many probes as the budget allows."""

@@ -127,6 +127,7 @@ class Training(Candidate[str]):
         """Such as `ResNet basic 2-2-2-2 with 11.2M parameters, at 224 px`."""
         recipe = self.recipe
         network = f"{recipe.family.title} {recipe.network.label}".strip()
+        network += "," * ("," in network)
         return f"{network} with {compact(self.parameters)} parameters, at {recipe.image_shape}"
 
     def size(self, measure: str) -> float:

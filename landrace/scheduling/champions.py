@@ -112,19 +112,18 @@ class ChampionsPhase(Phase):
         self, single: Training, contenders: list[Training], champions: Iterable[Training]
     ) -> list[Training]:
         """The members of an ensemble that is clearly better than `single`, or none."""
-        evidence, budget, first = (
-            self._evidence,
-            self._budget,
-            min(contenders, key=self._evidence.loss),
-        )
-        pool = {c.id: c for c in contenders if c.recipe.image_shape == first.recipe.image_shape}
+        evidence, budget = self._evidence, self._budget
+        first = min(contenders, key=evidence.loss)
+        shape, worst = first.recipe.image_shape, constants.WORST_MEMBER * evidence.loss(first)
+        pool = [
+            c for c in contenders if c.recipe.image_shape == shape and evidence.loss(c) <= worst
+        ]
         limits = self._problem.limits
         tested = {*champions, *self.state.references}
         closing = budget.closing_cost([training.recipe for training in tested])
         room = max(budget.seconds_left(), closing) + constants.OVERRUN_SHARE * budget.amount
 
-        def allowed(names: list[str]) -> bool:
-            members = [pool[name] for name in names]
+        def allowed(members: list[Training]) -> bool:
             return (
                 len(members) <= constants.MAX_ENSEMBLE
                 and evidence.lead(members, members[:-1]) >= constants.CLEAR_LEAD
@@ -135,10 +134,6 @@ class ChampionsPhase(Phase):
                 and budget.closing_cost([t.recipe for t in {*tested, *members}]) <= room
             )
 
-        calibrated = {name: evidence.calibrated(member) for name, member in pool.items()}
-        members = [
-            pool[n]
-            for n in grow_ensemble(evidence.answers(first).labels, calibrated, first.id, allowed)
-        ]
+        members = grow_ensemble(first, pool, lambda each: evidence.loss(*each), allowed)
         clearly_better = members[1:] and evidence.lead(members, [single]) >= constants.CLEAR_LEAD
         return members if clearly_better else []

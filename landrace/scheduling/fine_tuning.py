@@ -13,8 +13,9 @@ from landrace.runs.training import Training
 from landrace.scheduling.budget import BudgetTracker, TimeTracker
 from landrace.scheduling.evidence import Evidence
 from landrace.scheduling.jobs import Jobs
+from landrace.scheduling.leaders import Leaders, leaders_of
 from landrace.scheduling.phase import Phase
-from landrace.scheduling.screening import fine_tuning_starts, promising_models, screening_is_over
+from landrace.scheduling.screening import promising_models, screening_is_over
 from landrace.search.space import Space
 from landrace.train.tasks import Task
 
@@ -32,12 +33,9 @@ class FineTuningPhase(Phase):
     ) -> None:
         """`closing` is the reserve of the phases after it."""
         super().__init__(jobs)
-        self._problem, self._budget, self._evidence, self._closing = (
-            problem,
-            budget,
-            evidence,
-            closing,
-        )
+        self._problem, self._budget = problem, budget
+        self._evidence, self._closing = evidence, closing
+        self._timed = isinstance(budget, TimeTracker)
         self._space = Space(self.state.plan.space)
 
     def _begun(self) -> list[Training]:
@@ -45,34 +43,23 @@ class FineTuningPhase(Phase):
         recent = list(self.state.trainings.values())[self.state.first_of_round :]
         return [training for training in recent if training.origin is Origin.FINE_TUNING]
 
-    def _leaders(self) -> list[Training]:
-        """The best backbones, whatever their probes scored, since a fine-tune may do far better.
-
-        A candidate that evolution has finished takes its model's place if it beat every probe.
-        """
-        probes = fine_tuning_starts(self.state)
-        bred = [c for c in self.state.leaders.values() if c.evolved and c.finished]
-        bred += [
-            c for c in self.state.ranked() if c.evolved and c.finished and c.recipe.family.screened
-        ][:1]
-        losses = {c: self._evidence.loss(c) for c in {*probes, *bred} if self._evidence.has(c)}
-        to_beat = min((losses[probe] for probe in probes if probe in losses), default=math.inf)
-        ahead = sorted(
-            (c for c in bred if losses.get(c, math.inf) < to_beat), key=losses.__getitem__
-        )
-        by_weights: dict[str, Training] = {}
-        for leader in [*probes[:1], *ahead[:1], *probes[1:]]:
-            weights = leader.recipe.network.weights
-            by_weights[weights] = leader if leader.evolved else by_weights.get(weights, leader)
-        return list(by_weights.values())
-
-    def _untried(self) -> list[Training]:
+    def _untried(self, leaders: Leaders) -> list[Training]:
         begun = {training.recipe.network.weights for training in self._begun()}
-        return [leader for leader in self._leaders() if leader.recipe.network.weights not in begun]
+        return [c for c in leaders.candidates if c.recipe.network.weights not in begun]
 
-    def _waiting(self) -> list[Training]:
+    def _waiting(self, leaders: Leaders) -> list[Training]:
         """The leaders that time is kept for. Other promising ones get what these leave."""
-        return self._untried()[: max(0, constants.FINE_TUNED_MODELS - len(self._begun()))]
+        return self._untried(leaders)[: max(0, constants.FINE_TUNED_MODELS - len(self._begun()))]
+
+    def _awaits_evolution(self) -> bool:
+        """Whether a job that is out may yet change what should be fine-tuned."""
+        out = [c for c in self.state.candidates if c.running_to and c.evolved]
+        if not self._timed:
+            # It may come back as a leader, and need more of the same epochs.
+            return any(candidate.running_to != candidate.recipe.epochs for candidate in out)
+        # The first network that trains all its layers tells whether the probes mislead.
+        first = next((candidate for candidate in self.state.candidates if candidate.evolved), None)
+        return self.state.plan.is_short and first in out
 
     def _cost(self, recipe: Recipe) -> float:
         cost, plan = self._budget.cost(recipe, recipe.epochs), self.state.plan
@@ -81,19 +68,22 @@ class FineTuningPhase(Phase):
             self._budget.features_cost(recipe) if recipe.family.screened and not screened else 0
         )
 
-    def _fitted(self, leader: Training, room: float) -> tuple[Genome, Recipe] | None:
+    def _fitted(
+        self, leader: Training, leaders: Leaders, room: float
+    ) -> tuple[Genome, Recipe] | None:
         plan, budget = self.state.plan, self._budget
         # Nothing else bounds a network under an epoch budget.
-        limit = (
-            math.inf
-            if isinstance(budget, TimeTracker)
-            else constants.CPU_BACKBONE_UNITS * plan.epoch_limit
-        )
+        limit = math.inf if self._timed else constants.CPU_BACKBONE_UNITS * plan.epoch_limit
 
         def fits(recipe: Recipe) -> bool:
             return self._cost(recipe) <= room and budget.epoch_seconds(recipe) <= limit
 
-        options = fine_tuning_options(leader.genes, leader.recipe, plan.image_sizes)
+        options = fine_tuning_options(
+            leader.genes, leader.recipe, plan.image_sizes, leaders.probes_mislead
+        )
+        # The size of the first fine-tune is preferred, so that the two can form an ensemble.
+        sizes = [training.recipe.image_size for training in self._begun()[:1]]
+        options.sort(key=lambda option: option.genome["image_size"] in sizes)
         return best_fine_tune(options, self._problem, self._space, fits)
 
     def reserve(self) -> float:
@@ -109,31 +99,29 @@ class FineTuningPhase(Phase):
         rest = max(0.0, budget.left() - self._closing() - max(0.0, for_evolution))
         if not screening_is_over(state):
             return rest
-        possible = [leader for leader in self._waiting() if self._fitted(leader, rest)]
-        largest = filter(None, (self._fitted(leader, math.inf) for leader in possible))
+        leaders = leaders_of(state, self._evidence)
+        possible = [c for c in self._waiting(leaders) if self._fitted(c, leaders, rest)]
+        largest = filter(None, (self._fitted(c, leaders, math.inf) for c in possible))
         usable = budget.makespan([self._cost(recipe) for _, recipe in largest])
         return min(rest, budget.reserve_margin * usable)
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
         if self.state.evolution_closed or not screening_is_over(self.state):
             return None
-        unfinished = (c for c in self.state.candidates if c.running_to and c.evolved)
-        if not isinstance(self._budget, TimeTracker) and any(
-            candidate.running_to != candidate.recipe.epochs for candidate in unfinished
-        ):
-            # It may come back as a leader, and need more of the same epochs.
+        if self._awaits_evolution():
             return None
+        leaders = leaders_of(self.state, self._evidence)
         trained = {candidate.recipe for candidate in self.state.candidates}
-        room, waiting = self._budget.left() - reserved(), self._waiting()
+        room, waiting = self._budget.left() - reserved(), self._waiting(leaders)
         turns = max(1, math.ceil(len(waiting) / self._budget.workers))
         # Leaders take turns only if each can do something in its share.
-        if all(self._fitted(leader, room / turns) for leader in waiting):
+        if all(self._fitted(leader, leaders, room / turns) for leader in waiting):
             room /= turns
         promising = promising_models(self.state)
-        for leader in self._untried():
+        for leader in self._untried(leaders):
             if leader not in waiting and leader.recipe.network.weights not in promising:
                 continue
-            found = self._fitted(leader, room)
+            found = self._fitted(leader, leaders, room)
             if not found or found[1] in trained:
                 continue
             genome, recipe = found

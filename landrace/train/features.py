@@ -79,7 +79,7 @@ class FeatureCache:
 
     @torch.no_grad()
     def _run(self, depth: int, stored_depths: Collection[int]) -> None:
-        loader, began = self._loader, perf_counter()
+        loader, ends = self._loader, [perf_counter()]
         steps = torch.arange(len(loader)).split(8 if loader.device.type == "cpu" else 64)
         features: list[list[Tensor]] = [[] for _ in range(depth)]
         files: dict[int, IO[bytes] | None] = {}
@@ -99,7 +99,9 @@ class FeatureCache:
                             rows.bfloat16().contiguous().view(torch.int16).cpu().numpy().data
                         )
                 self._beat()
-        seconds = np.array((perf_counter() - began) / len(loader))
+                ends.append(perf_counter())
+        # The quick batches, since a search's first pass shares the cores with its own start-up.
+        seconds = np.array(np.quantile(np.diff(ends) / [len(rows) for rows in steps], 0.25))
         arrays = {self._file("seconds", depth): seconds}
         arrays |= {self._file("pooled", n): torch.cat(f).numpy() for n, f in enumerate(features, 1)}
         for path, array in arrays.items():

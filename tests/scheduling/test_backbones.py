@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from landrace.recipes.portfolio import CONVNEXT_TINY, DINOV2_BASE, DINOV2_SMALL, MOBILENET_V3
 from landrace.runs.records import Origin
+from landrace.scheduling.evidence import Evidence
 from landrace.util.units import Budget
 from tests.support.simulation import SimulatedSearch, planner
 
@@ -72,6 +73,24 @@ def test_a_resnet_that_beats_the_probes_is_given_more_time(tmp_path):
     assert state.best_single.family == "resnet"
 
 
+def test_misleading_probes_give_a_deep_convnext_of_the_resnets_image_size(tmp_path):
+    made = search(tmp_path, "20m")
+    skills = {DINOV2_SMALL: 1.3, CONVNEXT_TINY: 1.1, MOBILENET_V3: 0.6}
+    made.skill = lambda recipe: skills.get(recipe.network.weights, 3.0)
+    backbone, network = (c.recipe for c in of(made.run(), Origin.FINE_TUNING)[:2])
+    assert backbone.network.model == CONVNEXT_TINY and backbone.augmentation
+    assert backbone.network.frozen_blocks <= 3 and not network.family.screened
+    assert network.image_shape == backbone.image_shape
+
+
+def test_a_poor_model_never_joins_an_ensemble(tmp_path):
+    made = search(tmp_path, "20m")
+    state = made.run()
+    evidence, members = Evidence(made.store), map(state.trainings.get, state.winner.parents)
+    losses = [evidence.loss(member) for member in members]
+    assert max(losses) <= 2 * min(losses) < evidence.loss(state.champions["pddnet"])
+
+
 @pytest.mark.parametrize("budget", ["20m", "60epochs"])
 @pytest.mark.parametrize("jobs", [2, 8, 13])
 def test_a_search_resumes_in_any_phase(tmp_path, budget, jobs):
@@ -87,7 +106,7 @@ def test_an_extension_fine_tunes_for_longer(tmp_path):
     made = search(tmp_path, "12m")
     first = of(made.run(), Origin.FINE_TUNING)
     later = of(made.run(budget="60m"), Origin.FINE_TUNING)[len(first) :]
-    assert later and min(c.seconds for c in later) > max(c.seconds for c in first)
+    assert len(later) >= 2 and min(c.seconds for c in later[:2]) > max(c.seconds for c in first)
 
 
 def test_finish_during_the_screening_gives_a_tested_probe(tmp_path):

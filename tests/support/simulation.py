@@ -100,11 +100,9 @@ class SimulatedSearch:
     def skill(self, recipe):
         if not recipe.family.screened:
             return 1.0
-        return (
-            0.8
-            + 0.3 * recipe.network.backbone.forward_units**0.5
-            + 0.6 * (not recipe.network.is_probe)
-        )
+        spec = recipe.network
+        depth = spec.kept_blocks / spec.backbone.blocks
+        return 0.8 + 0.3 * depth * spec.backbone.forward_units**0.5 + 0.6 * (not spec.is_probe)
 
     def run(self, until=lambda state: False, finish=False, budget=None):
         """One start of a driver, from the journal alone. It is interrupted once `until` holds."""

@@ -25,6 +25,7 @@ from landrace.train.loop import logits_of
 from landrace.train.testing import settle_close_calls
 
 SPEC = BackboneSpec(MOBILENET_V3, 12, 3, (6, 10, 12))
+DROPPING = BackboneSpec(DINOV2_SMALL, 9, 2, (6, 9), patch_dropout=0.5)
 RECIPE = Recipe(
     SPEC,
     image_size=32,
@@ -106,10 +107,31 @@ def test_only_the_last_blocks_train_and_the_earlier_of_them_more_slowly(loader):
     assert not any(moved[:9]) and 0 < 5 * moved[9] < moved[10] < moved[11] / 5
 
 
-def test_a_pause_changes_nothing_in_a_fine_tune(loader):
-    first = prepared(RECIPE, loader)
+def test_patches_are_dropped_only_in_training_and_only_from_late_blocks(loader):
+    net = prepared(replace(RECIPE, network=DROPPING), loader).net.net
+
+    def tokens():
+        return [output.shape[1] for _, output in net.outputs(torch.rand(2, 3, 32, 32))]
+
+    assert tokens() == [5] * 7 + [3] * 2
+    with torch.no_grad():
+        assert tokens() == [5] * 9
+    net.eval()
+    assert tokens() == [5] * 9
+
+
+def test_attention_in_bfloat16_agrees_with_the_fused_kernel(loader):
+    net = prepared(replace(RECIPE, network=DROPPING), loader).net
+    exact, rough = (logits_of(net, loader, 8, dtype) for dtype in (torch.float32, torch.bfloat16))
+    assert not net.net.blocks[1].attn.fused_attn
+    assert np.abs(exact - rough).max() < 0.05 * np.ptp(exact)
+
+
+@pytest.mark.parametrize("spec", [SPEC, DROPPING])
+def test_a_pause_changes_nothing_in_a_fine_tune(loader, spec):
+    first = prepared(recipe := replace(RECIPE, network=spec), loader)
     first.run_epoch()
-    second = BackboneTrainer(RECIPE, 3, loader, loader, None)
+    second = BackboneTrainer(recipe, 3, loader, loader, None)
     second.restore(first.state(), first.history)
     second.prepare(fresh=False)
     assert second.run_epoch().val_loss == first.run_epoch().val_loss

@@ -25,18 +25,39 @@ def wide(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def run(wide):
+def search(data):
     settings = {"family": "backbone", "backbone": BACKBONES, "workers": 1, "threads": 1}
     # Any ensemble will do here, however little it gains on so few images.
     with (
-        patch("landrace.planning.constants.CLEAR_LEAD", -99),
+        patch.multiple("landrace.planning.constants", CLEAR_LEAD=-99, WORST_MEMBER=1e99),
         patch(
             "landrace.scheduling.champions.grow_ensemble",
-            lambda labels, models, *_: [min(models), max(models)],
+            lambda first, others, *_: [others[0], others[-1]],
         ),
     ):
-        return landrace.run_search(wide, wide.parent / "run", "24epochs", **settings)
+        return landrace.run_search(data, data.parent / "run", "24epochs", **settings)
+
+
+@pytest.fixture(scope="module")
+def run(wide):
+    return search(wide)
+
+
+def test_other_test_images_change_no_choice(run, wide, tmp_path):
+    for number, image in enumerate(cli_json("audit", wide)["images"]):
+        target = tmp_path / "leaves" / image["split"] / image["path"]
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(wide / image["path"], target)
+        if image["split"] == "test":
+            Image.new("RGB", (64, 64), (number, 0, 0)).save(target, "PNG")
+    other = search(tmp_path / "leaves").state
+
+    def choices(state):
+        trained = [(c.genes, c.recipe.epochs, c.history[-1].val_loss) for c in state.candidates]
+        return trained, state.winner.id, state.best_single.id
+
+    assert choices(other) == choices(run.state)
+    assert other.winner.test.accuracy < run.state.winner.test.accuracy
 
 
 def test_probes_fine_tunes_and_an_ensemble_are_candidates_in_mlflow(run):

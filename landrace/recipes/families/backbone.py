@@ -10,6 +10,8 @@ from landrace.recipes.portfolio import PORTFOLIO, Backbone, backbone_named
 from landrace.util.errors import InputError
 
 PROBE_KEPT_FRACTIONS = (1.0, 0.75, 0.5)
+# It halves the cost of a step, and the model overfits less.
+_PATCH_DROPOUT = 0.5
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class BackboneSpec(NetworkSpec):
     """The last ones. With none, it is a probe."""
     head_depths: tuple[int, ...]
     family: Literal["backbone"] = "backbone"
+    patch_dropout: float = 0.0
+    """The share of a transformer's patches that a training step leaves out of the late blocks."""
 
     def __post_init__(self) -> None:
         check_model_name(self.model)
@@ -36,6 +40,10 @@ class BackboneSpec(NetworkSpec):
             or depths[0] < 1
         ):
             raise InputError("head_depths must be rising block numbers that end at kept_blocks")
+        if not 0 <= self.patch_dropout <= 0.9:
+            raise InputError("patch_dropout must be from 0 to 0.9")
+        if self.patch_dropout and self.backbone.kind != "transformer":
+            raise InputError(f"patch_dropout must be 0 for {self.model}")
 
     @property
     def backbone(self) -> Backbone:
@@ -59,6 +67,12 @@ class BackboneSpec(NetworkSpec):
         return max((d for d in self.backbone.cached_depths if d <= self.frozen_blocks), default=0)
 
     @property
+    def blocks_with_all_patches(self) -> int:
+        """Early blocks have not yet spread what a patch shows, so they must see every one."""
+        late = self.backbone.cached_depths[0] if self.patch_dropout else self.kept_blocks
+        return min(late, self.kept_blocks)
+
+    @property
     def label(self) -> str:
         kept = f" to block {self.kept_blocks}" * (self.kept_blocks < self.backbone.blocks)
         trained = "probe" if self.is_probe else f"top {self.trained_blocks} trained"
@@ -71,7 +85,10 @@ def _decode(genome: Genome, pretrained: bool) -> BackboneSpec:
     depths = backbone.head_depths[: genome["head_inputs"]]
     scaled_depths = {max(1, round(depth * kept / backbone.blocks)) for depth in depths}
     trained = max(1, round(fraction * kept)) if fraction else 0
-    return BackboneSpec(genome["backbone"], kept, trained, tuple(sorted(scaled_depths)))
+    dropout = _PATCH_DROPOUT if trained and backbone.kind == "transformer" else 0.0
+    return BackboneSpec(
+        genome["backbone"], kept, trained, tuple(sorted(scaled_depths)), patch_dropout=dropout
+    )
 
 
 def _encode(spec: BackboneSpec) -> Genome:
@@ -87,7 +104,10 @@ def _training(genome: Genome) -> dict[str, Any]:
     if not genome["trained_fraction"]:
         return {"augmentation": 0.0, "layer_decay": 1.0}
     rate = backbone_named(genome["backbone"]).learning_rate * genome["rate_factor"]
-    return {"learning_rate": float(f"{rate:.4g}"), "label_smoothing": 0.1, "max_gradient_norm": 1.0}
+    # Smoothing curbs overfitting to fixed features. With augmentation it only raises the log loss.
+    smoothing = 0.0 if genome["augmentation"] else 0.1
+    rounded = float(f"{rate:.4g}")
+    return {"learning_rate": rounded, "label_smoothing": smoothing, "max_gradient_norm": 1.0}
 
 
 def probe_genome(model: str, kept_fraction: float = 1.0) -> Genome:
