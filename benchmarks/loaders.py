@@ -1,4 +1,4 @@
-"""BatchLoader a dataset to the training loop without a driver."""
+"""Load a dataset into the training loop without a driver."""
 
 from functools import cache
 
@@ -8,6 +8,7 @@ from landrace.data.dataset import Dataset, load_dataset
 from landrace.models.weights import find_weights
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions, Recipe
+from landrace.train.backbone import BackboneTrainer
 from landrace.train.device import best_device
 from landrace.train.loader import BatchLoader
 from landrace.train.loop import Trainer
@@ -18,16 +19,19 @@ def beans() -> Dataset:
     return load_dataset(str(data_folder() / "beans"), DataOptions())
 
 
-def loader_of(dataset: Dataset, split: str, size: int, device) -> BatchLoader:
-    """One split's cached images at `size` px."""
+def loader_of(dataset: Dataset, split: str, shape: Shape, device) -> BatchLoader:
+    """One split's cached images."""
     part = dataset.rows(split, dataset.classes)
     return BatchLoader(
-        Split(dataset.cache([Shape(size, size)])[Shape(size, size)], part.rows, part.labels), device
+        Split(dataset.cache([shape])[shape], part.rows, part.labels, part.groups), device
     )
 
 
 def trainer_on(dataset: Dataset, recipe: Recipe) -> Trainer:
-    """A trainer on the best device, started from ImageNet weights."""
-    size, device = recipe.image_size, best_device()
-    loaders = (loader_of(dataset, part, size, device) for part in ("train", "validation"))
-    return Trainer(recipe, len(dataset.classes), *loaders, find_weights(recipe.network.weights))
+    """A trainer on the best device, started from pretrained weights."""
+    shape, device = recipe.image_shape, best_device()
+    loaders = (loader_of(dataset, part, shape, device) for part in ("train", "validation"))
+    kind = BackboneTrainer if recipe.family.screened else Trainer
+    trainer = kind(recipe, len(dataset.classes), *loaders, find_weights(recipe.network.weights))
+    trainer.prepare(fresh=True)
+    return trainer

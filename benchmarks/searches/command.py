@@ -34,14 +34,13 @@ def landrace_search(name: str, data: Path, *flags: object) -> dict:
     test = predictions_of(state, state.winner)
     return {
         "seconds": seconds,
-        # Only a job's last epoch counts, and only once the job is back.
-        "curve": [(job.time - began, job.epochs[-1].val_accuracy) for job in results],
         "first_job": min(job.time - job.seconds for job in results) - began,
         "busy": training_seconds / state.start.workers / seconds,
         "candidates": len(state.candidates),
         "validation": state.winner.mean_score,
         "champions": {family: c.mean_score for family, c in state.champions.items()},
         "parameters": state.winner.parameters,
-        "winner": state.winner.recipe.network.label,
+        "winner": state.winner.description,
+        "single": state.best_single.test.accuracy,
         "correct": test.correct.tolist(),
     }

@@ -1,4 +1,4 @@
-"""Recipes against no search's, on more of beans' images than its validation split has.
+"""Small images for many epochs against large ones for few, on images held out from beans.
 
 No test image is trained on or scored, so defaults may be chosen by this.
 """
@@ -15,7 +15,6 @@ import torch
 
 from benchmarks.common import in_a_new_process, print_table, remembered
 from benchmarks.loaders import beans, trainer_on
-from benchmarks.searches.no_search import fine_tune, predict
 from landrace.data.dataset import Dataset
 from landrace.metrics.calibration import fit_temperature
 from landrace.metrics.scores import validation_scores
@@ -26,8 +25,6 @@ from landrace.train.loop import logits_of
 from landrace.util.machine import cores
 
 HELD_OUT_GROUPS = 300
-NO_SEARCH_EPOCHS = 17
-"""What 15 minutes buy it on two cores."""
 _BOTTLENECK = Recipe(
     ResNetSpec(block="bottleneck", depths=(3, 4, 2, 1)),
     frozen_stages=3,
@@ -41,7 +38,7 @@ RECIPES = {
     "128px-16": replace(_BOTTLENECK, image_size=128, epochs=16),
     "192px-4": replace(_BOTTLENECK, image_size=192, epochs=4),
 }
-ARMS = ["no-search", *RECIPES]
+ARMS = list(RECIPES)
 
 
 def drawn(seed: int) -> Dataset:
@@ -69,12 +66,7 @@ def measure(arm: str, seed: int) -> dict:
     torch.set_num_threads(1)
     keep_freed_memory()
     dataset, began = drawn(seed), process_time()
-    if arm == "no-search":
-        net, _ = fine_tune(dataset, seed, lambda epochs: epochs / NO_SEARCH_EPOCHS, quick=True)
-        labels, logits = predict(net, dataset, "validation")
-    else:
-        labels, logits = _ours(dataset, replace(RECIPES[arm], seed=seed))
-    # Calibrated, or label smoothing would count against no search.
+    labels, logits = _ours(dataset, replace(RECIPES[arm], seed=seed))
     scores = validation_scores(labels, logits / fit_temperature(labels, logits))
     return scores | {"seconds": process_time() - began}
 

@@ -1,0 +1,1 @@
+"""What someone might do with the same time in place of a landrace search."""

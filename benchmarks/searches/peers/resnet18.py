@@ -1,0 +1,85 @@
+"""One fine-tune of timm's pretrained ResNet-18, whose schedule fills the time."""
+
+import math
+import time
+from itertools import chain, repeat
+
+import timm
+import torch
+from timm.data import create_transform
+from timm.optim import create_optimizer_v2
+from torch import nn
+
+from landrace.data.dataset import Dataset
+from landrace.data.images import open_image
+from landrace.models.weights import find_weights
+from landrace.recipes.layers import image_shape
+from landrace.train.device import autocast, best_device, compute_type, keep_freed_memory
+
+NAME, SIZE, BATCH, RATE, WARM_UP = "resnet18.a1_in1k", 224, 32, 1e-3, 0.1
+
+
+class _Images(torch.utils.data.Dataset):
+    """Whole images in their own proportions, since timm's small crops would miss most lesions."""
+
+    def __init__(self, dataset: Dataset, split: str) -> None:
+        self.samples, self.classes = dataset.part(split), dataset.classes
+        ratio = dataset.summary().aspect_ratio
+        self.transform = create_transform(
+            (3, *image_shape(SIZE, ratio)),
+            split == "train",
+            scale=(0.7, 1),
+            ratio=(ratio * 3 / 4, ratio * 4 / 3),
+            vflip=0.5,
+            color_jitter=0.2,
+            interpolation="bicubic",
+            crop_pct=1.0,
+            crop_mode="squash",
+        )
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int):
+        sample = self.samples[index]
+        return self.transform(open_image(sample.entry.file)), self.classes.index(sample.label)
+
+
+def _rate(progress: float) -> float:
+    if progress < WARM_UP:
+        return RATE * progress / WARM_UP
+    return RATE * (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
+
+
+def resnet18(dataset: Dataset, seconds: float, seed: int) -> dict:
+    """It gets landrace's number format and memory layout. All of the time is for training."""
+    began, device = time.monotonic(), best_device()
+    torch.manual_seed(seed)
+    keep_freed_memory()
+    overlay = {"file": str(find_weights(NAME))}
+    net = timm.create_model(
+        NAME, True, num_classes=len(dataset.classes), pretrained_cfg_overlay=overlay
+    ).to(device, memory_format=torch.channels_last)
+    optimizer = create_optimizer_v2(net, "adamw", RATE, weight_decay=0.05)
+    loaders = 8 * (device.type == "cuda")
+    train = torch.utils.data.DataLoader(
+        _Images(dataset, "train"), BATCH, shuffle=True, drop_last=True, num_workers=loaders
+    )
+    steps = 0
+    for images, labels in chain.from_iterable(repeat(train)):
+        if (share := (time.monotonic() - began) / seconds) >= 1:
+            break
+        for group in optimizer.param_groups:
+            group["lr"] = _rate(share)
+        optimizer.zero_grad()
+        with autocast(device, compute_type("auto", device)):
+            logits = net(images.to(device)).float()
+        nn.functional.cross_entropy(logits, labels.to(device), label_smoothing=0.1).backward()
+        optimizer.step()
+        steps += 1
+    net.eval()
+    test = torch.utils.data.DataLoader(_Images(dataset, "test"), BATCH)
+    with torch.no_grad():
+        correct = torch.cat([net(x.to(device)).argmax(1).cpu() == y for x, y in test])
+    seconds = time.monotonic() - began
+    return {"correct": correct.tolist(), "seconds": seconds, "epochs": steps / len(train)}
