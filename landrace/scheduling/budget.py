@@ -40,6 +40,9 @@ class BudgetTracker:
         """Of testing these and ending the run."""
         return 0.0
 
+    def test_cost(self, recipe: Recipe) -> float:
+        return 0.0
+
     def epoch_seconds(self, recipe: Recipe) -> float:
         return self.estimator.epoch_seconds(recipe)
 
@@ -90,10 +93,11 @@ class TimeTracker(BudgetTracker):
         return training + 2 * self.estimator.setup_seconds(recipe)
 
     def closing_cost(self, recipes: list[Recipe]) -> float:
-        tests = [
-            self._slowness_of(recipe) * self.estimator.test_seconds(recipe) for recipe in recipes
-        ]
-        return self.makespan(tests) + self.estimator.ending_seconds(recipes)
+        tests = self.makespan([self.test_cost(recipe) for recipe in recipes])
+        return tests + self.estimator.ending_seconds(recipes)
+
+    def test_cost(self, recipe: Recipe) -> float:
+        return self._slowness_of(recipe) * self.estimator.test_seconds(recipe)
 
     def features_cost(self, recipe: Recipe) -> float:
         return self._slowness_of(recipe) * self.estimator.features_seconds(recipe)

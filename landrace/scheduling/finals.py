@@ -15,6 +15,7 @@ from landrace.runs.training import Training
 from landrace.scheduling.budget import BudgetTracker
 from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.phase import Phase
+from landrace.scheduling.screening import can_still_win
 from landrace.train.tasks import Task
 from landrace.util.errors import LandraceError
 from landrace.util.seeds import derive_seed
@@ -71,9 +72,10 @@ class FinalsPhase(Phase):
         return self._next_repeat(state.finalists)
 
     def _cost(self, contests: Iterable[_Contest]) -> float:
-        """Of the repeats that have not been trained yet."""
+        """Of training and testing the repeats that have not been trained yet."""
         costs = [
             self._budget.cost(candidate.recipe, candidate.recipe.epochs)
+            + self._budget.test_cost(candidate.recipe)
             for finalists, seeds in contests
             for candidate, number in product(finalists, range(1, seeds + 1))
             if repeat_of(candidate, number)[0] not in self.state.trainings
@@ -97,7 +99,12 @@ class FinalsPhase(Phase):
             contest = [candidate for candidate in best[family][:count] if candidate.finished], seeds
             # A backbone's champion is chosen on its validation answers, and not over seeds.
             repeatable = contest[0] and not family_named(family).screened
-            if repeatable and self._cost((contests | {family: contest}).values()) <= room:
+            hopeless = self.state.plan.is_short and not can_still_win(family, self.state)
+            if (
+                repeatable
+                and not hopeless
+                and self._cost((contests | {family: contest}).values()) <= room
+            ):
                 contests[family] = contest
 
         for step, family in product(constants.FINALS_STEPS, best):

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from landrace.recipes.portfolio import CONVNEXT_TINY, DINOV2_BASE, DINOV2_SMALL, MOBILENET_V3
-from landrace.runs.records import Origin
+from landrace.runs.records import Origin, Role
 from landrace.scheduling.evidence import Evidence
 from landrace.util.units import Budget
 from tests.support.simulation import SimulatedSearch, planner
@@ -81,6 +81,13 @@ def test_misleading_probes_give_a_deep_convnext_of_the_resnets_image_size(tmp_pa
     assert backbone.network.model == CONVNEXT_TINY and backbone.augmentation
     assert backbone.network.frozen_blocks <= 3 and not network.family.screened
     assert network.image_shape == backbone.image_shape
+
+
+def test_a_short_search_repeats_no_family_that_is_far_behind(tmp_path):
+    made = search(tmp_path, "20m", slowness=0.7, epochs=2)
+    made.skill = lambda recipe: 2.5 if recipe.family.screened else 0.3
+    state = made.run()
+    assert state.plan.is_short and state.spent_seconds < 1000 and not state.with_role(Role.REPEAT)
 
 
 def test_a_poor_model_never_joins_an_ensemble(tmp_path):
