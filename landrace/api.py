@@ -156,7 +156,12 @@ def _rate_is_unset(recipe: Location, changes: dict[str, Any]) -> bool:
 
 
 def run_training(
-    recipe: Location, data: Location, out: Location, changes: dict[str, Any], observer: Observer
+    recipe: Location,
+    data: Location,
+    out: Location,
+    changes: dict[str, Any],
+    observer: Observer,
+    from_model: str | None = None,
 ) -> dict[str, Any]:
     """Train one recipe into the model folder `out`. Returns the content of its `model.json`."""
     target = Store(out)
@@ -174,7 +179,7 @@ def run_training(
     from landrace.workflows.fixed import Train
     from landrace.workflows.startup import run_workflow
 
-    workflow = Train(request, loaded, operation)
+    workflow = Train(request, loaded, operation, from_model)
     workflow.unset_rates = {"model"} if _rate_is_unset(recipe, changes) else set()
     return Run(run_workflow(workflow, request)).export(out)
 

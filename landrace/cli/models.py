@@ -8,6 +8,7 @@ from typer import Argument, Option
 from landrace.cli import options
 from landrace.cli.options import changes_from
 from landrace.cli.output import command, console, print_json, say, table
+from landrace.runs.earlier import Comparison
 from landrace.runs.records import interval_text
 from landrace.util.errors import InputError, some
 from landrace.util.text import count, score_text, to_csv
@@ -23,6 +24,8 @@ def _print_model(info: dict[str, Any], folder: str) -> None:
     say(f"Validation macro F1: {info['validation']['macro_f1']:.3f}")
     if info["test"]:
         say(f"Test accuracy, with its 95% interval: {_accuracy(info['test'])}")
+    if info["earlier"]:
+        say(str(Comparison(**info["earlier"])))
     for name, facts in info["onnx"].items():
         line = f"{name}: {facts['bytes'] / 1e6:.1f} MB, {facts['latency_ms']:.1f} ms on one thread"
         if "checked_images" in facts:
@@ -69,6 +72,9 @@ def train(
     out: Annotated[str, Option("--out", metavar="DIR", help="The model folder to write.")],
     seed: options.Seed = None,
     assignments: options.Assignments = None,
+    from_model: Annotated[
+        str | None, Option("--from", metavar="MODEL", help="Start from this model's weights.")
+    ] = None,
     workers: Annotated[
         int | None, Option(help="Spread the one model over this many workers.")
     ] = None,
@@ -82,7 +88,7 @@ def train(
 
     changes = changes_from(assignments, seed=seed, workers=workers, gpus=gpus, address=address)
     with Terminal() as terminal:
-        info = api.run_training(recipe, data, out, changes, terminal)
+        info = api.run_training(recipe, data, out, changes, terminal, from_model)
     if as_json:
         print_json(info)
     else:

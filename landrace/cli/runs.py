@@ -37,7 +37,8 @@ def search(
         str | None, Option(help="A second objective: parameters, macs or latency.")
     ] = None,
     warm_start: Annotated[
-        str | None, Option("--from", metavar="RUN", help="Start from its best.")
+        str | None,
+        Option("--from", metavar="RUN|MODEL", help="Start from its genes, or from its weights."),
     ] = None,
     workers: options.Workers = None,
     gpus: options.Gpus = None,

@@ -17,7 +17,7 @@ with_papers: false         # train ResNet197 and PDD-Net even if they cost over 
 # max_macs: 500M
 # max_latency: 20ms        # ONNX, batch one, one thread of this machine
 # minimize: macs           # a second objective: parameters, macs or latency
-# warm_start: runs/earlier # start from that run's best genomes
+# warm_start: runs/earlier # start from a run's best genomes, or a model folder's weights
 
 # Fix a gene with one value, or narrow it with a list or with min and max.
 genes:

@@ -17,6 +17,7 @@ from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions
 from landrace.runs.manifest import ImageRecord, Manifest, SkippedFile
 from landrace.runs.records import DataSummary, SplitCounts
+from landrace.runs.seen import Seen
 from landrace.util.errors import InputError, some
 from landrace.util.machine import Progress, no_progress
 from landrace.util.seeds import digest
@@ -24,6 +25,7 @@ from landrace.util.seeds import digest
 CONFLICT = "a copy of it has another label"
 UNTRAINED = "its class has no training image"
 TWIN_OF = {split: f"its group is also in the {split} split" for split in (TEST, VALIDATION)}
+MET_BEFORE = "the earlier model was trained on or chosen by its group"
 
 
 @dataclass(slots=True)
@@ -232,12 +234,17 @@ def _place(dataset: Dataset, splits: dict[str, str]) -> None:
 
 
 def load_dataset(
-    location: str, options: DataOptions, split_seed: int = 0, progress: Progress = no_progress
+    location: str,
+    options: DataOptions,
+    split_seed: int = 0,
+    progress: Progress = no_progress,
+    earlier: Seen | None = None,
 ) -> Dataset:
     """Read, group and split the images.
 
     The user's own split is kept, and a missing one is drawn from training. Of a group that the
     user put in several splits, only the images in the last of train, validation and test are used.
+    Groups that an `earlier` model has met keep the split that they had.
     """
     dataset = read_dataset(location, options, progress)
     splits, training = {}, {}
@@ -251,6 +258,15 @@ def load_dataset(
         name: [split for split in SPLITS if all(split in s.entry.may_move_to for s in group)]
         for name, group in training.items()
     }
+    met = earlier.groups_met(dataset.manifest().images) if earlier else {}
+    for name, group in _by_group(s for s in dataset.samples if s.group in met).items():
+        if SPLITS.index(splits[name]) > SPLITS.index(met[name]):
+            for sample in group:
+                sample.left_out = MET_BEFORE
+        elif met[name] in movable.get(name, ()) and met[name] != TRAIN:
+            splits[name] = met[name]
+            del training[name]
+        movable[name] = []
     fractions = {TEST: options.test_fraction, VALIDATION: options.validation_fraction}
     _place(dataset, splits | hold_out(_counted(training), movable, fractions, split_seed))
     if len(dataset.classes) - len(dataset.unscored) < 2:
@@ -260,6 +276,8 @@ def load_dataset(
             f"{location} has fewer than two classes that can be scored, among: {some(labels)}. "
             "Each needs images in training, validation and test, from three different groups. "
             f"Its {len(dataset.samples):,} images form {len(splits):,} groups."
+            + f" The earlier model has met {len(met):,} of those, which keep their split."
+            * bool(met)
             + "".join(f" {count:,} are left out: {reason}." for reason, count in left_out.items())
         )
     return dataset

@@ -8,20 +8,26 @@ import numpy as np
 from landrace.config import data_settings
 from landrace.data.dataset import Dataset, load_dataset, read_dataset
 from landrace.data.sources.columns import UnmatchedSettingError
+from landrace.data.sources.listing import TRAIN, VALIDATION
 from landrace.deploy.folder import read_seen
 from landrace.metrics.intervals import intervals
 from landrace.metrics.scores import full_metrics
 from landrace.recipes.recipe import Recipe
+from landrace.runs.seen import Seen
 from landrace.util.errors import InputError, some
 from landrace.util.machine import Progress
-from landrace.util.seeds import digest
 
 if TYPE_CHECKING:
     from landrace.deploy.model import Model
 
 
 def _read_as_trained(
-    recipe: Recipe, location: str, split: str | None, changes: dict[str, Any], progress: Progress
+    recipe: Recipe,
+    location: str,
+    split: str | None,
+    seen: Seen | None,
+    changes: dict[str, Any],
+    progress: Progress,
 ) -> Dataset:
     """Read with the recipe's settings, except for a column or pattern that this data lacks."""
     inherited = asdict(recipe.data) | {"split_seed": recipe.split_seed}
@@ -29,22 +35,15 @@ def _read_as_trained(
         settings = data_settings(inherited | changes)
         try:
             if split:
-                return load_dataset(location, settings.data, settings.split_seed, progress)
+                return load_dataset(location, settings.data, settings.split_seed, progress, seen)
             return read_dataset(location, settings.data, progress)
         except UnmatchedSettingError as error:
             if not inherited.pop(error.setting, None):
                 raise
 
 
-def _groups_met(dataset: Dataset, images: list[str], names: list[str], salt: str) -> set[str]:
-    """The groups that hold one of the hashed images, or bear one of the hashed names."""
-    known_images, known_names = set(images), set(names)
-    return {
-        sample.group
-        for sample in dataset.samples
-        if sample.identity in known_images
-        or any(digest(salt, name) in known_names for name in sample.entry.group_names)
-    }
+def _groups_in(split: str, met: dict[str, str]) -> set[str]:
+    return {group for group, own in met.items() if own == split}
 
 
 def evaluate(
@@ -58,12 +57,13 @@ def evaluate(
     if split not in (None, "validation", "test"):
         raise InputError(f"split is {split}, but must be validation or test.")
     seen = read_seen(model.folder, model.info)
-    if new_groups:
-        seen.train_groups = seen.validation_groups = []
-    dataset = _read_as_trained(model.recipe, location, split, changes, progress)
-    trained = _groups_met(dataset, seen.train, seen.train_groups, seen.run)
-    validated = _groups_met(dataset, seen.validation, seen.validation_groups, seen.run)
-    by_name_alone = trained - _groups_met(dataset, seen.train, [], seen.run)
+    # Such a model's split cannot be drawn again from the seed alone.
+    kept = seen if seen.follows_a_model else None
+    dataset = _read_as_trained(model.recipe, location, split, kept, changes, progress)
+    images = dataset.manifest().images
+    met, by_pixels = (seen.groups_met(images, by_name) for by_name in (not new_groups, False))
+    trained, validated = _groups_in(TRAIN, met), _groups_in(VALIDATION, met)
+    by_name_alone = trained - _groups_in(TRAIN, by_pixels)
 
     asked = dataset.part(split) if split else dataset.samples
     unseen = [sample for sample in asked if sample.group not in trained]

@@ -8,7 +8,11 @@ from typing import Annotated, Any
 
 import msgspec
 
+from landrace.config import load_recipe
+from landrace.recipes.recipe import Recipe
+from landrace.runs.earlier import Comparison
 from landrace.runs.records import TestResult
+from landrace.runs.seen import Seen
 from landrace.util.errors import InputError, check_format
 
 MODEL_FORMAT = 2
@@ -78,18 +82,7 @@ class ModelInfo:
     """SHA-256 of the other files, by name. Format 1 has none."""
     onnx: dict[str, OnnxFile] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-
-@dataclass
-class Seen:
-    """`seen.json`: what a model was trained on and chosen by, as hashes that give nothing away."""
-
-    train: list[str]
-    validation: list[str]
-    train_groups: list[str] = field(default_factory=list)
-    validation_groups: list[str] = field(default_factory=list)
-    run: str = ""
-    """The run's id, which also salts the hashes of the groups' names."""
+    earlier: Comparison | None = None
 
 
 def checksum(content: bytes) -> str:
@@ -142,6 +135,12 @@ def read_checked(folder: Path, name: str, info: ModelInfo) -> bytes:
     if name in info.checksums and checksum(content) != info.checksums[name]:
         raise damaged(folder / name)
     return content
+
+
+def read_recipe(folder: Path, info: ModelInfo) -> Recipe:
+    """The recipe is for people to edit, so the size that the weights need is in `model.json`."""
+    size, ratio = info.preprocessing.image_size, info.preprocessing.aspect_ratio
+    return load_recipe(folder / RECIPE, {"image_size": size, "aspect_ratio": ratio})
 
 
 def read_seen(folder: Path, info: ModelInfo) -> Seen:

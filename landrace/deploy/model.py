@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load
 
-from landrace.config import load_recipe
 from landrace.data.cache import in_parallel
 from landrace.data.images import (
     Pixels,
@@ -22,7 +21,15 @@ from landrace.data.images import (
     open_image,
     resized,
 )
-from landrace.deploy.folder import INFO, RECIPE, WEIGHTS, damaged, read_checked, read_info
+from landrace.deploy.folder import (
+    INFO,
+    RECIPE,
+    WEIGHTS,
+    damaged,
+    read_checked,
+    read_info,
+    read_recipe,
+)
 from landrace.models.build import build_model
 from landrace.train.augment import to_float
 from landrace.train.device import best_device, exact_arithmetic
@@ -60,9 +67,7 @@ class Model:
         self.folder = Path(folder).expanduser()
         self.info = read_info(self.folder)
         self.classes: list[str] = self.info.classes
-        # The recipe is for people to edit, so the size that the weights need is in model.json.
-        size, ratio = self.info.preprocessing.image_size, self.info.preprocessing.aspect_ratio
-        self.recipe = load_recipe(self.folder / RECIPE, {"image_size": size, "aspect_ratio": ratio})
+        self.recipe = read_recipe(self.folder, self.info)
         self._device = best_device(gpu)
         self.net = build_model(self.recipe, len(self.classes), device=self._device).eval()
         try:

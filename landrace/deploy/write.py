@@ -1,12 +1,14 @@
 """Write a training's recipe and weights as a model folder, without importing torch."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from safetensors.numpy import save
 
-from landrace.data.sources.listing import TEST, TRAIN, VALIDATION
+from landrace.data.sources.listing import TEST, TRAIN
+from landrace.deploy.earlier import earlier_seen
 from landrace.deploy.folder import (
     MODEL_FORMAT,
     RECIPE,
@@ -14,19 +16,19 @@ from landrace.deploy.folder import (
     WEIGHTS,
     ModelInfo,
     Preprocessing,
-    Seen,
     TrainingData,
     ValidationScores,
     write_info,
 )
+from landrace.metrics.earlier import compared_with_earlier
 from landrace.runs.checkpoints import LoadedCheckpoint, ensemble_weights, load_latest
 from landrace.runs.manifest import Manifest
 from landrace.runs.predictions import Predictions
 from landrace.runs.records import Checkpoint, Epoch, ModelArtifact
+from landrace.runs.seen import Seen
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.util.errors import InputError
-from landrace.util.seeds import digest
 
 
 def write_recipe(training: Training, folder: Path) -> None:
@@ -47,14 +49,12 @@ def _splits(state: RunState, training: Training, manifest: Manifest) -> list[str
 
 
 def _seen(state: RunState, training: Training) -> Seen:
-    manifest, hashes = Manifest.read(state.store), dict[str, Any]()
-    placed = list(zip(manifest.images, _splits(state, training, manifest), strict=True))
-    for split in (TRAIN, VALIDATION):
-        part = [image for image, own in placed if own == split]
-        hashes[split] = sorted({image.identity for image in part})
-        names = {name for image in part for name in image.group_names or ()}
-        hashes[f"{split}_groups"] = sorted(digest(state.head.id, name) for name in names)
-    return Seen(run=state.head.id, **hashes)
+    manifest = Manifest.read(state.store)
+    placed = zip(manifest.images, _splits(state, training, manifest), strict=True)
+    seen = Seen.of(state.head.id, (replace(image, split=split) for image, split in placed))
+    seen.earlier = earlier_seen(state) if training.recipe.is_continued else []
+    seen.follows_a_model = bool(state.head.earlier)
+    return seen
 
 
 def _load(state: RunState, checkpoint: Checkpoint, or_later: bool) -> LoadedCheckpoint:
@@ -104,6 +104,7 @@ def write_model_folder(state: RunState, training: Training, folder: Path) -> Mod
         test=tested.test if tested else None,
         versions=state.start.versions,
         checksums={},
+        earlier=compared_with_earlier(state, training) if tested else None,
     )
     write_info(info, folder)
     return info

@@ -14,7 +14,7 @@ from landrace.execution.actor import WorkerReport, leaves_worker_unsound
 from landrace.execution.pool import Pool
 from landrace.runs.records import Failure, FailureKind
 from landrace.scheduling.scheduler import Scheduler
-from landrace.train.tasks import Task, TaskResult, TestTask
+from landrace.train.tasks import EarlierTestTask, Task, TaskResult, TestTask
 from landrace.util.errors import LandraceError
 
 MAX_ATTEMPTS = 4
@@ -121,7 +121,7 @@ class Dispatcher(Searcher):
 
     def _settle(self, attempt: _Attempt, result: TaskResult, worth_retrying: bool) -> None:
         # A test's weights have already been through validation, so any error of its may pass.
-        worth_retrying |= isinstance(attempt.task, TestTask)
+        worth_retrying |= isinstance(attempt.task, TestTask | EarlierTestTask)
         if result.failure and worth_retrying and attempt.number < MAX_ATTEMPTS:
             self._retries.append(_Attempt(attempt.task, attempt.number + 1))
         else:

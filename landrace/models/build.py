@@ -98,3 +98,9 @@ def build_model(recipe: Recipe, classes: int, device: torch.device | None = None
     if recipe.members:
         return Ensemble([build(member, classes, device=device) for member in recipe.members])
     return build(recipe, classes, device=device)
+
+
+def tensor_shapes(recipe: Recipe, classes: int) -> dict[str, tuple[int, ...]]:
+    """Of a network's weights, by name, without allocating them."""
+    with torch.device("meta"):
+        return {name: tuple(t.shape) for name, t in build(recipe, classes).state_dict().items()}

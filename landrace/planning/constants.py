@@ -63,6 +63,9 @@ FORCED_REFERENCE_SHARE, SMALLEST_REFERENCE_SHARE = 0.5, 0.8
 LONGEST_REFERENCE_SHARE = 0.85
 """Of the wall time. A reference runs on one worker, and must end before the tests."""
 
+CONTINUED_SHARE, LONGEST_CONTINUED_SHARE = 0.3, 0.6
+"""Of the budget, and of the wall time, to train an earlier model's networks further."""
+
 # Overheads, as measured on two cores.
 
 START_SECONDS = 12

@@ -8,9 +8,11 @@ from itertools import chain, zip_longest
 
 from landrace.data.cache import cache_bytes
 from landrace.planning import constants
+from landrace.planning.continuation import ContinuationPlanner
 from landrace.planning.estimates import Estimator
 from landrace.planning.fine_tuning import best_fine_tune, fine_tuning_options
 from landrace.planning.problem import Problem
+from landrace.planning.room import Room
 from landrace.planning.screening import Screening, ScreeningPlanner
 from landrace.planning.starting import StartingGenomes
 from landrace.recipes.families import SEARCHED_FAMILIES, family_named
@@ -19,22 +21,12 @@ from landrace.recipes.genome import for_families
 from landrace.recipes.layers import image_shape
 from landrace.recipes.presets import PAPERS, YARDSTICK
 from landrace.recipes.recipe import Recipe
+from landrace.runs.earlier import EarlierModel
 from landrace.runs.plan import Plan, Speed
 from landrace.search.history import default_rungs
 from landrace.search.space import Space
 from landrace.util.errors import InputError
 from landrace.util.units import Budget
-
-
-@dataclass(frozen=True)
-class _Room:
-    """What a budget leaves for training, in its own unit."""
-
-    timed: bool
-    wall: float
-    """For one worker."""
-    total: float
-    """For all workers together."""
 
 
 @dataclass
@@ -49,9 +41,11 @@ class Planner:
     """The disk that the image cache may use."""
     inherited: list[Genome] = field(default_factory=list)
     """The best genomes of an earlier run."""
+    earlier: EarlierModel | None = None
 
     def __post_init__(self) -> None:
         self.estimator = Estimator(self.problem.data, self.speed)
+        self._continuation = ContinuationPlanner(self.earlier, self.problem, self.estimator)
         self._starts = StartingGenomes(self.problem, self.estimator)
         sizes = [size for size in self._starts.sizes if size <= self._starts.paper_size]
         self._screening = ScreeningPlanner(self.problem, self.estimator, sizes)
@@ -87,7 +81,9 @@ class Planner:
         if not (families or screening.probes):
             return None
         references = self._references(room, epochs)
+        continued = list(self._continuation.recipes(room, epochs))
         share_left = 1 - self._share(room, epochs, *references.values())
+        share_left *= 1 - sum(self._share(room, recipe.epochs, recipe) for recipe in continued)
         least = self._share(room, epochs, *(self._cheapest[family] for family in families))
         if self.problem.settings.with_papers and (not references or share_left < least):
             return None
@@ -122,14 +118,15 @@ class Planner:
             screened_images=screening.images,
             evolution_share=evolution.total / room.total,
             least_cost_share=0 if self.problem.settings.minimize else constants.LEAST_COST_SHARE,
+            continued=continued,
         )
 
-    def _plan_screening(self, room: _Room) -> Screening:
+    def _plan_screening(self, room: Room) -> Screening:
         by = self._screening
         found = by.for_time(room.wall, room.total) if room.timed else by.for_epochs(room.total)
         return replace(found, probes=[dict(probe) for probe in found.probes])
 
-    def _room_for_evolution(self, room: _Room, screening: Screening) -> _Room:
+    def _room_for_evolution(self, room: Room, screening: Screening) -> Room:
         if not screening.probes:
             return room
         share = (
@@ -137,9 +134,9 @@ class Planner:
             if room.timed
             else constants.EPOCH_BUDGET_EVOLUTION_SHARE
         )
-        return _Room(room.timed, room.wall, share * room.total)
+        return Room(room.timed, room.wall, share * room.total)
 
-    def _trainings(self, room: _Room, screening: Screening) -> float:
+    def _trainings(self, room: Room, screening: Screening) -> float:
         """How many full trainings of the dearest candidate evolution's time has to hold."""
         if not room.timed:
             return math.inf
@@ -162,7 +159,7 @@ class Planner:
             genomes += [found[0]] if found else []
         return genomes
 
-    def _fine_tuned_sizes(self, room: _Room, screening: Screening) -> set[int]:
+    def _fine_tuned_sizes(self, room: Room, screening: Screening) -> set[int]:
         """The image sizes that the long fine-tunes may reach."""
         sizes, space = set(), Space(self.problem.genes)
         for probe in (
@@ -180,30 +177,30 @@ class Planner:
             sizes |= {found[1].image_size} if found else set()
         return sizes
 
-    def _room(self, budget: Budget) -> _Room:
+    def _room(self, budget: Budget) -> Room:
         if not budget.timed:
-            return _Room(False, budget.amount, budget.amount)
+            return Room(False, budget.amount, budget.amount)
         least = self._cheapest.values()
         closing = sum(map(self.estimator.test_seconds, least)) + self.estimator.ending_seconds(
             least
         )
         wall = budget.amount - (self.spent_seconds + constants.START_SECONDS + closing)
-        return _Room(True, wall, wall * self.workers)
+        return Room(True, wall, wall * self.workers)
 
     def _unit_seconds(self, image_size: int) -> float:
         return self.estimator.epoch_seconds(replace(YARDSTICK, image_size=image_size))
 
-    def _units(self, room: _Room) -> float:
+    def _units(self, room: Room) -> float:
         return room.total / self._unit_seconds(self._starts.paper_size)
 
-    def _share(self, room: _Room, epochs: int, *recipes: Recipe) -> float:
+    def _share(self, room: Room, epochs: int, *recipes: Recipe) -> float:
         """The part of the budget that training these in full would take."""
         costs = (
             self.estimator.training_seconds(r, epochs) if room.timed else epochs for r in recipes
         )
         return sum(cost / room.total for cost in costs)
 
-    def _epochs(self, room: _Room) -> int:
+    def _epochs(self, room: Room) -> int:
         if not room.timed:
             epochs = constants.epochs_for_epoch_budget(room.total)
         else:
@@ -216,7 +213,7 @@ class Planner:
                 epochs = min(epochs, max(int(at_full_size), constants.FINE_TUNING_EPOCHS))
         return min(max(epochs, constants.MIN_EPOCHS), constants.MAX_EPOCHS)
 
-    def _families(self, room: _Room, epochs: int, share: float) -> list[str]:
+    def _families(self, room: Room, epochs: int, share: float) -> list[str]:
         """Those whose cheapest models can all be finished: the table's first, then by cost."""
         shares = {family: self._share(room, epochs, r) for family, r in self._cheapest.items()}
         first, families = SEARCHED_FAMILIES[0].name, list[str]()
@@ -235,7 +232,7 @@ class Planner:
         )
 
     def _references_within(
-        self, room: _Room, epochs: int, names: Sequence[str], image_size: int, share: float
+        self, room: Room, epochs: int, names: Sequence[str], image_size: int, share: float
     ) -> dict[str, Recipe]:
         """All of these references, or none if they do not fit."""
         recipes = {name: self._reference(name, image_size, epochs) for name in names}
@@ -244,7 +241,7 @@ class Planner:
         in_time = room.total == room.wall or longest <= constants.LONGEST_REFERENCE_SHARE
         return recipes if in_time and sum(shares) < share else {}
 
-    def _references(self, room: _Room, epochs: int) -> dict[str, Recipe]:
+    def _references(self, room: Room, epochs: int) -> dict[str, Recipe]:
         paper_size = self._starts.paper_size
         if self.problem.settings.with_papers:
             smallest, *larger = (size for size in self._starts.sizes if size <= paper_size)
@@ -263,7 +260,7 @@ class Planner:
             options = []
         return next(filter(None, (self._references_within(room, epochs, *o) for o in options)), {})
 
-    def _epoch_limit(self, room: _Room, epochs: int, share_left: float, trainings: float) -> float:
+    def _epoch_limit(self, room: Room, epochs: int, share_left: float, trainings: float) -> float:
         """The most seconds that a candidate's epoch may take."""
         if room.timed:
             fair = share_left * room.total / trainings
@@ -290,7 +287,7 @@ class Planner:
         return limit, [genome for genome in inherited + in_turn if genome]
 
     def _image_sizes(
-        self, room: _Room, genomes: list[Genome], limit: float, more: set[int]
+        self, room: Room, genomes: list[Genome], limit: float, more: set[int]
     ) -> list[int]:
         """The affordable sizes, thinned until their cache fits the disk and the time."""
         sizes = sorted({*self._starts.affordable_sizes(genomes, limit), *more})
@@ -338,6 +335,7 @@ class Planner:
         ):
             enough = needs(lambda other: larger[0] in other.image_sizes)
             yield f"Left out: images of {larger[0]} px and more, which need {enough}."
+        yield from self._continuation.left_out(plan.continued)
         relevant = [name for name, paper in PAPERS.items() if paper.family.name in plan.families]
         if missing := [name for name in relevant if name not in plan.references]:
             enough = needs(lambda other: all(name in other.references for name in missing))

@@ -93,6 +93,8 @@ class Recipe:
     label_smoothing: float = 0.0
     max_gradient_norm: float | None = None
     max_images: int | None = None
+    starts_from: str | None = None
+    """Names the network of an earlier model, whose weights take the place of ImageNet's."""
     members: tuple["Recipe", ...] = ()
     """Of an ensemble, which has no training of its own."""
 
@@ -139,6 +141,10 @@ class Recipe:
     @property
     def image_shape(self) -> Shape:
         return image_shape(self.image_size, self.aspect_ratio)
+
+    @property
+    def is_continued(self) -> bool:
+        return any(network.starts_from for network in self.members or [self])
 
     @property
     def family(self) -> Family:

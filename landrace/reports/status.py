@@ -33,6 +33,15 @@ def result_of(training: Training) -> dict[str, Any]:
     }
 
 
+def _against_earlier(state: RunState) -> dict[str, Any] | None:
+    if not (state.earlier_tested and state.winner):
+        return None
+    from landrace.metrics.earlier import compared_with_earlier
+
+    comparison = compared_with_earlier(state, state.winner)
+    return asdict(comparison) if comparison else None
+
+
 def status_of(state: RunState) -> dict[str, Any]:
     lease, index = read_lease(state.store), read_index(state)
     running = is_held(lease)
@@ -73,6 +82,7 @@ def status_of(state: RunState) -> dict[str, Any]:
         "candidates": candidates,
         "champions": {family: result_of(c) for family, c in state.champions.items()},
         "references": {r.id: result_of(r) for r in state.references if r.test},
+        "earlier": _against_earlier(state),
         "front": [candidate.id for candidate in state.front()],
         "test_openings": len(state.rounds),
     }

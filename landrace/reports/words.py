@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from landrace.metrics.earlier import compared_with_earlier
 from landrace.metrics.intervals import paired_p_value
 from landrace.recipes.portfolio import backbone_named
 from landrace.runs.plan import Plan
@@ -39,6 +40,17 @@ def data_lines(
     if data.unscored:
         yield f"Unscored, for want of validation or test images: {some(data.unscored, 10)}."
     yield from data.notes if file_names else ()
+
+
+def earlier_lines(state: RunState) -> Iterator[str]:
+    """How the classes differ from those of the model that the run continues from."""
+    if not (earlier := state.head.earlier):
+        return
+    yield "The images that the earlier model has met keep the split that they had."
+    if added := sorted({*state.classes} - {*earlier.classes}):
+        yield f"New classes: {some(added, 10)}."
+    if lost := sorted({*earlier.classes} - {*state.classes}):
+        yield f"The new model will not know {some(lost, 10)}, for want of training images."
 
 
 def p_value(first: Predictions, second: Predictions) -> float:
@@ -85,6 +97,8 @@ def caveats(state: RunState) -> Iterator[str]:
             f"image for it. The best single network is {single.id}, at {single.test.accuracy:.1%} "
             f"and {times[1]:.0f} ms; `export --single` gives that."
         )
+    if comparison := compared_with_earlier(state, winner):
+        yield str(comparison)
     yield from state.latest_choice.notes if state.latest_choice else ()
     for champion in state.champions.values():
         if champion is not winner:
@@ -128,5 +142,8 @@ def plan_lines(plan: Plan, budget: Budget, hardware: str) -> Iterator[str]:
             f"Evolution: {' and '.join(plan.evolved_families)} at sizes {sizes}, for up to "
             f"{plan.epochs} epochs, compared after {', '.join(map(str, plan.rungs))}."
         )
+    for recipe in plan.continued:
+        epochs = count(recipe.epochs, "epoch")
+        yield f"Continued: the earlier model's {recipe.network.label}, for {epochs}."
     for name, recipe in plan.references.items():
         yield f"Reference: {name} at {recipe.image_size} px."

@@ -7,6 +7,7 @@ import msgspec
 
 from landrace.recipes.genes import Genome
 from landrace.recipes.recipe import Recipe
+from landrace.runs.earlier import EarlierModel
 from landrace.runs.plan import Plan
 from landrace.runs.records import (
     Checkpoint,
@@ -55,6 +56,7 @@ class Created(Event, tag="created"):
     recipes: dict[str, Recipe] = {}
     """What `train` or `compare` was asked to train, by name."""
     folds: int = 1
+    earlier: EarlierModel | None = None
 
 
 class Started(Event, tag="started"):
@@ -147,6 +149,10 @@ class Tested(Event, tag="tested"):
     """Of PyTorch, for one image on the worker."""
 
 
+class EarlierTested(Event, tag="earlier tested"):
+    """The model that the run continues from met the test set."""
+
+
 class Ended(Event, tag="ended"):
     """A driver stopped."""
 
@@ -164,5 +170,6 @@ AnyEvent = (
     | FinalistsChosen
     | ChampionsChosen
     | Tested
+    | EarlierTested
     | Ended
 )

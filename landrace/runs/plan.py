@@ -48,6 +48,8 @@ class Plan:
     """Of the budget. The rest goes first to long fine-tunes of the leaders."""
     least_cost_share: float = 0.0
     """Of its family's leader's cost. An offspring that costs less could not compete."""
+    continued: list[Recipe] = field(default_factory=list)
+    """The networks of an earlier model, to be trained further."""
 
     @property
     def space(self) -> dict[str, Gene]:

@@ -28,6 +28,7 @@ class Origin(StrEnum):
     SCREENING = "screening"
     FINE_TUNING = "fine-tuning"
     ENSEMBLE = "ensemble"
+    CONTINUED = "continued"
 
 
 class FailureKind(StrEnum):

@@ -3,10 +3,12 @@
 import os
 from typing import Any, NamedTuple
 
+from landrace.recipes.recipe import Recipe
 from landrace.runs.candidate import Population
 from landrace.runs.events import (
     ChampionsChosen,
     Created,
+    EarlierTested,
     Ended,
     EpochsDone,
     Event,
@@ -60,6 +62,7 @@ class RunState:
         self.rounds: list[dict[str, str]] = []
         """The champions of each finals. Every round opens the test set."""
         self.latest_choice: ChampionsChosen | None = None
+        self.earlier_tested = False
         self.first_of_round = 0
         """How many trainings there were when the search was last extended."""
         self.ended: Ended | None = None
@@ -96,6 +99,8 @@ class RunState:
                 self.champions_chosen = True
             case Tested():
                 self.trainings[event.id].tests[event.model] = event
+            case EarlierTested():
+                self.earlier_tested = True
             case Ended():
                 self.ended = event
 
@@ -182,6 +187,12 @@ class RunState:
     @property
     def classes(self) -> list[str]:
         return list(self.head.data.classes)
+
+    @property
+    def earlier_networks(self) -> list[Recipe]:
+        """Those of the model that the run continues from, while it has yet to be tested."""
+        earlier = None if self.earlier_tested else self.head.earlier
+        return list(earlier.networks.values()) if earlier else []
 
     @property
     def budget(self) -> Budget | None:

@@ -120,8 +120,14 @@ class ChampionsPhase(Phase):
         ]
         limits = self._problem.limits
         tested = {*champions, *self.state.references}
-        closing = budget.closing_cost([training.recipe for training in tested])
-        room = max(budget.seconds_left(), closing) + constants.OVERRUN_SHARE * budget.amount
+
+        def closing_cost(members: Iterable[Training]) -> float:
+            recipes = [training.recipe for training in {*tested, *members}]
+            return budget.closing_cost(recipes + self.state.earlier_networks)
+
+        room = (
+            max(budget.seconds_left(), closing_cost([])) + constants.OVERRUN_SHARE * budget.amount
+        )
 
         def allowed(members: list[Training]) -> bool:
             return (
@@ -131,7 +137,7 @@ class ChampionsPhase(Phase):
                     sum(m.size(measure) for m in members) <= most
                     for measure, most in limits.items()
                 )
-                and budget.closing_cost([t.recipe for t in {*tested, *members}]) <= room
+                and closing_cost(members) <= room
             )
 
         members = grow_ensemble(first, pool, lambda each: evidence.loss(*each), allowed)

@@ -13,6 +13,7 @@ from landrace.runs.records import Role
 from landrace.runs.training import Training
 from landrace.scheduling.budget import BudgetTracker, TimeTracker
 from landrace.scheduling.champions import ChampionsPhase
+from landrace.scheduling.earlier import ContinuationPhase, EarlierTest
 from landrace.scheduling.evidence import Evidence
 from landrace.scheduling.evolution import EvolutionPhase
 from landrace.scheduling.finals import FinalsPhase
@@ -56,11 +57,13 @@ def search_scheduler(
     plan, evidence, tests = state.plan, Evidence(state.store), ChampionTests(jobs, budget)
     phases: list[Phase] = [
         *([ScreeningPhase(jobs, problem)] if plan.probes else []),
+        ContinuationPhase(jobs),
         FixedTrainings(jobs, Role.REFERENCE, {name: (r, 0) for name, r in plan.references.items()}),
         *([EvolutionPhase(jobs, problem, budget)] if plan.starting_genomes else []),
         *([FineTuningPhase(jobs, problem, budget, evidence, tests.reserve)] if plan.probes else []),
         FinalsPhase(jobs, problem, budget),
         ChampionsPhase(jobs, problem, budget, evidence),
+        EarlierTest(jobs),
         tests,
     ]
 
@@ -86,5 +89,5 @@ def fixed_scheduler(recorder: Recorder) -> Scheduler:
         fold_name(name, fold, head.folds): (recipe, fold)
         for (name, recipe), fold in product(recipes, range(head.folds))
     }
-    phases = [FixedTrainings(jobs, Role.CANDIDATE, wanted), CandidateTests(jobs)]
+    phases = [FixedTrainings(jobs, Role.CANDIDATE, wanted), CandidateTests(jobs), EarlierTest(jobs)]
     return Scheduler(jobs, phases, after_job=[Retention(recorder.state, math.inf).after_job])

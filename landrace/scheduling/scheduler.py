@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from landrace.runs.events import Tested
+from landrace.runs.events import EarlierTested, Tested
 from landrace.runs.predictions import predictions_name
 from landrace.runs.records import Epoch, Failure, FailureKind
 from landrace.runs.training import Training
 from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.phase import Phase
-from landrace.train.tasks import Task, TaskResult, TestTask, TrainTask
+from landrace.train.tasks import EarlierTestTask, Task, TaskResult, TestTask, TrainTask
 from landrace.util.errors import LandraceError
 from landrace.util.guards import without_secrets
 
@@ -39,8 +39,8 @@ class Scheduler:
     def next_task(self) -> Task | None:
         """None, while no task is out, ends the run."""
         task = self.jobs.task_for(self._lost.popleft()) if self._lost else self._ask_phases()
-        if task is None:
-            return None
+        if task is None or isinstance(task, EarlierTestTask):
+            return task
         training = self.state.trainings[task.training]
         self.jobs.out[training.id] = training.epochs
         if isinstance(task, TrainTask):
@@ -61,18 +61,19 @@ class Scheduler:
 
     def finish(self, task: Task, result: TaskResult) -> None:
         """Journal a result. It raises if the run cannot go on."""
-        del self.jobs.out[task.training]
+        self.jobs.out.pop(task.training, None)
         failure = result.failure
         if failure and failure.kind is FailureKind.ENVIRONMENT:
             raise LandraceError(
                 f"A worker had to stop: {without_secrets(failure.cause)}. Nothing finished is "
                 "lost. Put that right, and run the same command to resume."
             )
-        if isinstance(task, TestTask):
-            if not result.test:
-                raise LandraceError(
-                    without_secrets(f"{task.training} could not be tested: {failure}")
-                )
+        if failure and isinstance(task, TestTask | EarlierTestTask):
+            raise LandraceError(without_secrets(f"{task.training} could not be tested: {failure}"))
+        if isinstance(task, EarlierTestTask):
+            self.jobs.recorder.record(EarlierTested())
+        elif isinstance(task, TestTask):
+            assert result.test
             answers = predictions_name(task.model)
             self.jobs.recorder.record(
                 Tested(task.training, task.model, result.test, answers, result.latency_ms)

@@ -25,7 +25,7 @@ class ChampionTests(Phase):
             # The winner may well be an ensemble of both fine-tunes.
             models = likely_members(self.state)
             recipes = [recipe for recipe in recipes if not recipe.family.screened] + models
-        return self._budget.closing_cost(recipes)
+        return self._budget.closing_cost(recipes + self.state.earlier_networks)
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
         champions = list(self.state.champions.values())

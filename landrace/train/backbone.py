@@ -24,7 +24,7 @@ class BackboneTrainer(Trainer):
         self._spec = spec
         self._head: Head | None = None
         caches = [
-            FeatureCache(self.net, s, self.step.dtype, self.beat)
+            FeatureCache(self.net, s, self.step.dtype, self.beat, self.recipe.starts_from)
             for s in (self.train, self.validation)
         ]
         train, validation = caches

@@ -32,14 +32,20 @@ class FeatureCache:
     """For one pretrained backbone on one split. All candidates on a node share its files."""
 
     def __init__(
-        self, net: Classifier, loader: BatchLoader, dtype: torch.dtype, beat: Callable[[], None]
+        self,
+        net: Classifier,
+        loader: BatchLoader,
+        dtype: torch.dtype,
+        beat: Callable[[], None],
+        starts_from: str | None,
     ) -> None:
         self._net, self._loader, self._dtype, self._beat = net, loader, dtype, beat
         self._spec: BackboneSpec = net.net.spec
         # The first weights tell two files of one name apart.
         first = next(net.net.blocks[0].parameters()).detach().flatten()[:64].tolist()
         how = (dtype, loader.device.type, torch.get_num_threads(), torch.__version__)
-        self._folder = cache_folder("features", digest(self._spec.model, first, loader.key, *how))
+        weights = (self._spec.model, first, starts_from)
+        self._folder = cache_folder("features", digest(*weights, loader.key, *how))
 
     def _file(self, kind: str, depth: int) -> Path:
         return self._folder / f"{kind}-{depth}.npy"

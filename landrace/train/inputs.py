@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from landrace.data.cache import Split
 from landrace.data.sources.listing import TRAIN
 from landrace.recipes.recipe import Recipe
+from landrace.runs.earlier import EarlierModel
 from landrace.train.device import release_memory, required_device
 from landrace.train.loader import BatchLoader
 from landrace.train.tasks import Heartbeat, SharedFile, WorkerContext
@@ -63,9 +64,15 @@ class Inputs:
         return _cached_loader(self.context, file, fold, split, most, self.stream_images)
 
     def pretrained_weights(self, recipe: Recipe) -> Path | None:
-        return (
-            self._fetch(self.context.weights[recipe.network.weights]) if recipe.pretrained else None
-        )
+        if not recipe.pretrained or recipe.starts_from:
+            return None
+        return self._fetch(self.context.weights[recipe.network.weights])
+
+    def earlier_model(self) -> tuple[EarlierModel, Path]:
+        """The model that the run continues from, and its weights."""
+        model = self.context.earlier
+        assert model
+        return model, self._fetch(self.context.weights[model.name])
 
     def free_device(self) -> None:
         """Drop the images of this task and of earlier ones, and stream from now on."""

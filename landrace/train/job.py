@@ -15,6 +15,7 @@ from landrace.runs.records import Epoch
 from landrace.train.backbone import BackboneTrainer
 from landrace.train.checkpoint import CheckpointWriter
 from landrace.train.device import worker_count, worker_rank
+from landrace.train.earlier import continue_from
 from landrace.train.faults import is_out_of_memory
 from landrace.train.inputs import Inputs
 from landrace.train.loop import Trainer
@@ -55,6 +56,10 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
     trainer = kind(recipe, inputs.classes, train, validation, weights, parts, heartbeat.beat)
     if start:
         trainer.restore(start.tensors, history)
+    elif recipe.starts_from:
+        continue_from(
+            trainer.net, inputs.context.classes, recipe.starts_from, *inputs.earlier_model()
+        )
     trainer.prepare(fresh=not start)
     del start
     while True:

@@ -13,6 +13,7 @@ from filelock import FileLock
 from landrace.data.cache import Rows
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
+from landrace.runs.earlier import EarlierModel
 from landrace.runs.records import Checkpoint, Epoch, Failure, ModelArtifact, TestResult
 from landrace.util.cache_folder import cache_folder
 from landrace.util.files import require_space
@@ -60,6 +61,8 @@ class WorkerContext:
     weights: dict[str, SharedFile]
     gpu: bool
     threads: int
+    earlier: EarlierModel | None = None
+    """Its file is among the `weights`, under its name."""
     scratch: str = field(default_factory=lambda: f"inputs/{uuid4().hex}")
     """A folder in the run for what nodes tell each other during this start."""
 
@@ -106,6 +109,11 @@ class TestTask(Task):
     picture_mistakes: bool = False
     member_predictions: tuple[str, ...] = ()
     """For an ensemble, the files of its members' own tests."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierTestTask(Task):
+    """Keep the earlier model's answers on the test split in the run."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,11 +1,12 @@
 """Score a model on the test split."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import ceil
 from time import perf_counter
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from scipy.special import softmax
 from torch import nn
 
@@ -15,6 +16,7 @@ from landrace.metrics.scores import Array, confusion_matrix, headline
 from landrace.models.build import build_model
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import LoadedCheckpoint, ensemble_weights, load_latest
+from landrace.runs.earlier import EARLIER_PREDICTIONS
 from landrace.runs.predictions import Mistake, Predictions, predictions_name
 from landrace.runs.records import Checkpoint, TestResult
 from landrace.train.augment import to_float
@@ -24,7 +26,7 @@ from landrace.train.inputs import Inputs
 from landrace.train.job import run_job
 from landrace.train.loader import BatchLoader
 from landrace.train.loop import logits_of
-from landrace.train.tasks import TestTask, TrainTask
+from landrace.train.tasks import EarlierTestTask, TestTask, TrainTask
 
 MISTAKES_SHOWN = 12
 _BATCH = 8
@@ -72,7 +74,13 @@ def settle_close_calls(rough: Array, exact: Callable[[Array], Array]) -> Array:
     return logits
 
 
-def _test_logits(task: TestTask, net: nn.Module, loader: BatchLoader, inputs: Inputs) -> Array:
+def _test_logits(
+    recipe: Recipe,
+    net: nn.Module,
+    loader: BatchLoader,
+    inputs: Inputs,
+    member_predictions: Sequence[str] = (),
+) -> Array:
     """On a CPU with bfloat16, float32 takes three times as long and changes only close calls."""
 
     def exact(rows: Array) -> Array:
@@ -81,11 +89,11 @@ def _test_logits(task: TestTask, net: nn.Module, loader: BatchLoader, inputs: In
             (pixels,) = loader.batches([torch.from_numpy(rows)])
             return np.asarray(net(to_float(pixels)).cpu())
 
-    if task.member_predictions:
-        members = (Predictions.read(inputs.store, file) for file in task.member_predictions)
+    if member_predictions:
+        members = (Predictions.read(inputs.store, file) for file in member_predictions)
         rough = np.mean([np.log(member.probabilities.clip(1e-38)) for member in members], 0)
         return settle_close_calls(rough, exact)
-    dtype = compute_type(task.recipe.precision, loader.device)
+    dtype = compute_type(recipe.precision, loader.device)
     if loader.device.type != "cpu" or dtype != torch.bfloat16:
         return logits_of(net, loader, 16, beat=inputs.heartbeat.beat)
     return settle_close_calls(logits_of(net, loader, _BATCH, dtype, inputs.heartbeat.beat), exact)
@@ -115,7 +123,7 @@ def run_test(task: TestTask, inputs: Inputs) -> tuple[TestResult, float]:
     """Returns the scores and the latency, and writes the model's answers into the run."""
     loader = inputs.loader(task.recipe, task.fold, TEST)
     net, temperature = _load(task, inputs, loader.device)
-    logits = _test_logits(task, net, loader, inputs)
+    logits = _test_logits(task.recipe, net, loader, inputs, task.member_predictions)
     part = inputs.context.folds[task.fold][TEST]
     probabilities = softmax(logits / temperature, axis=1)
     found = Predictions(part.rows, part.labels, part.groups, probabilities)
@@ -128,3 +136,16 @@ def run_test(task: TestTask, inputs: Inputs) -> tuple[TestResult, float]:
     return TestResult(scores["accuracy"], scores["macro_f1"], len(found.labels), ends), _latency_ms(
         net, loader
     )
+
+
+def run_earlier_test(task: EarlierTestTask, inputs: Inputs) -> None:
+    """The earlier model answers as it was exported, among its own classes."""
+    (model, file), loader = inputs.earlier_model(), inputs.loader(task.recipe, task.fold, TEST)
+    net = build_model(task.recipe, len(model.classes), loader.device).eval()
+    net.load_state_dict(load_file(file))
+    odds = softmax(_test_logits(task.recipe, net, loader, inputs), axis=1)
+    part, own = inputs.context.folds[task.fold][TEST], {c: n for n, c in enumerate(model.classes)}
+    labels = np.array([own.get(name, -1) for name in inputs.context.classes])[part.labels]
+    known = labels >= 0
+    found = Predictions(part.rows[known], labels[known], part.groups[known], odds[known])
+    found.write(inputs.store, EARLIER_PREDICTIONS)

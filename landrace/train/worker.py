@@ -16,6 +16,7 @@ from landrace.train.inputs import Inputs
 from landrace.train.job import run_job
 from landrace.train.tasks import (
     CombineTask,
+    EarlierTestTask,
     Heartbeat,
     Task,
     TaskResult,
@@ -23,7 +24,7 @@ from landrace.train.tasks import (
     TrainTask,
     WorkerContext,
 )
-from landrace.train.testing import run_test
+from landrace.train.testing import run_earlier_test, run_test
 from landrace.util.store import Store
 
 
@@ -48,6 +49,8 @@ def perform(task: Task, context: WorkerContext, heartbeat: Heartbeat) -> TaskRes
                 result.history = run_job(task, inputs)
             case TestTask():
                 result.test, result.latency_ms = run_test(task, inputs)
+            case EarlierTestTask():
+                run_earlier_test(task, inputs)
             case CombineTask():
                 result.history = [_combine(task, inputs.store)]
     except Exception as error:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 from landrace.config import Operation
+from landrace.deploy.earlier import EarlierFolder
 from landrace.execution.pool import Pool
 from landrace.models.cost import cost_of
 from landrace.recipes.recipe import DataOptions, Recipe
@@ -42,6 +43,11 @@ class _Fixed(Workflow):
                     f"{name} splits the data differently from {first_name}. "
                     "Give all the same split_seed and data settings with --set."
                 )
+            if recipe.is_continued and not self.earlier():
+                raise InputError(
+                    "The recipe was continued from an earlier model. Give that model's folder to "
+                    "`landrace train --from`, or start from ImageNet with --set starts_from=null."
+                )
             # This refuses a network that cannot take its image size, before the data is read.
             cost_of(recipe, 2)
 
@@ -63,7 +69,9 @@ class _Fixed(Workflow):
     def head(self, data: DataSummary, pool: Pool) -> Created:
         self._check_batch_divides(data, pool)
         fetch_weights(Needs.of(self._recipes.values()).weights)
-        return Created(uuid4().hex, self.command, data, recipes=self._recipes, folds=self.folds)
+        made = Created(uuid4().hex, self.command, data, recipes=self._recipes, folds=self.folds)
+        made.earlier = folder.model if (folder := self.earlier()) else None
+        return made
 
     def _check_batch_divides(self, data: DataSummary, pool: Pool) -> None:
         batch_size = self._first.batch_size
@@ -90,10 +98,17 @@ class Train(_Fixed):
 
     command = "train"
 
-    def __init__(self, request: Request, recipe: Recipe, operation: Operation) -> None:
+    def __init__(
+        self, request: Request, recipe: Recipe, operation: Operation, from_model: str | None = None
+    ) -> None:
+        self._earlier = EarlierFolder.read(from_model) if from_model else None
+        recipe = self._earlier.continued(recipe) if self._earlier else recipe
         if recipe.threads and not (operation.threads or operation.workers):
             operation = operation.model_copy(update={"threads": min(recipe.threads, cores())})
         super().__init__(request, {"model": recipe}, operation)
+
+    def earlier(self) -> EarlierFolder | None:
+        return self._earlier
 
     def shares_each_job(self, pool: Pool) -> bool:
         return pool.workers > 1

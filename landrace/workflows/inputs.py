@@ -16,9 +16,11 @@ from landrace.execution.pool import Pool
 from landrace.models.weights import find_weights
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
+from landrace.runs.earlier import EARLIER_WEIGHTS
 from landrace.runs.layout import COPIES_PICTURE, VALIDATION_SAMPLE
 from landrace.runs.state import RunState
 from landrace.train.tasks import SharedFile, WorkerContext
+from landrace.util.cache_folder import cache_folder
 from landrace.util.files import in_units
 from landrace.util.store import Store
 from landrace.workflows.observer import Observer
@@ -35,7 +37,7 @@ class Needs(NamedTuple):
     @classmethod
     def of(cls, recipes: Collection[Recipe]) -> "Needs":
         recipes = [member for recipe in recipes for member in recipe.members or [recipe]]
-        weights = {recipe.network.weights for recipe in recipes if recipe.pretrained}
+        weights = {r.network.weights for r in recipes if r.pretrained and not r.starts_from}
         return cls({recipe.image_shape for recipe in recipes}, weights)
 
 
@@ -57,17 +59,28 @@ def fetch_weights(names: Iterable[str]) -> dict[str, SharedFile]:
     return {n: SharedFile(p, f"{n}-{sizes[n]}.safetensors", sizes[n]) for n, p in paths.items()}
 
 
+def _earlier_weights(store: Store, name: str) -> SharedFile:
+    path = cache_folder("fetched") / f"{name}.safetensors"
+    if not path.exists():
+        store.download(EARLIER_WEIGHTS, path)
+    return SharedFile(path, path.name, path.stat().st_size)
+
+
 def prepare_context(
     state: RunState, pool: Pool, folds: Sequence[Dataset], needs: Needs, observer: Observer
 ) -> WorkerContext:
     """Cache the images, and gather all that the workers need."""
-    paths = folds[0].cache(needs.image_shapes, observer.progress)
+    earlier = state.head.earlier
+    shapes = needs.image_shapes | ({earlier.recipe.image_shape} if earlier else set())
+    paths = folds[0].cache(shapes, observer.progress)
     images = {shape: SharedFile(p, p.name, p.stat().st_size) for shape, p in paths.items()}
     size, largest = sum(file.size for file in images.values()), paths[max(paths, key=math.prod)]
     observer.say(f"Cache: {in_units(size)} in {largest.parent}.")
     parts = [{split: fold.rows(split, state.classes) for split in SPLITS} for fold in folds]
     _keep_record(state.store, folds[0], largest, parts[0][VALIDATION])
     weights = fetch_weights(needs.weights)
+    if earlier:
+        weights[earlier.name] = _earlier_weights(state.store, earlier.name)
     return WorkerContext(
-        str(state.store), state.classes, parts, images, weights, pool.gpu, pool.threads
+        str(state.store), state.classes, parts, images, weights, pool.gpu, pool.threads, earlier
     )

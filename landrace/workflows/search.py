@@ -9,6 +9,7 @@ from itertools import product
 from uuid import uuid4
 
 from landrace.config import SearchSettings
+from landrace.deploy.earlier import EarlierFolder, is_model_folder
 from landrace.execution.pool import Pool
 from landrace.models.speed import nominal_speed
 from landrace.planning.gpu_sharing import shared_planner
@@ -19,6 +20,7 @@ from landrace.recipes.genes import Gene, Genome, values_of
 from landrace.recipes.layers import image_shape
 from landrace.recipes.recipe import DataOptions, Recipe
 from landrace.reports.words import plan_lines
+from landrace.runs.earlier import EarlierModel
 from landrace.runs.events import Created
 from landrace.runs.plan import Plan
 from landrace.runs.recorder import Recorder
@@ -45,7 +47,7 @@ _REPLAN_SHARE = 0.05
 
 def _inherited(location: str | None) -> list[Genome]:
     """An earlier run's champions and its next best. Only their genes carry over."""
-    if location is None:
+    if location is None or is_model_folder(location):
         return []
     earlier = read_run(location)
     best = dict.fromkeys(
@@ -86,6 +88,12 @@ class Search(Workflow):
         self._request, self._finish_now = request, finish_now
         self.operation = self._settings = settings
         self._budget, self._extends = settings.budget or DEFAULT_BUDGET, False
+        self._earlier: EarlierFolder | None = None
+
+    def earlier(self) -> EarlierFolder | None:
+        if not self._earlier and (given := self._settings.warm_start) and is_model_folder(given):
+            self._earlier = EarlierFolder.read(given)
+        return self._earlier
 
     def adopt(self, state: RunState) -> None:
         self._settings = stored_settings(state, self._settings)
@@ -122,11 +130,14 @@ class Search(Workflow):
         return Needs(shapes, weights | _weights_in(plan.space, problem))
 
     def head(self, data: DataSummary, pool: Pool) -> Created:
-        plan = self._plan(Problem(self._settings, data), pool)
+        earlier = folder.model if (folder := self.earlier()) else None
+        plan = self._plan(Problem(self._settings, data), pool, earlier)
         settings, given = self._settings.identity(), self._settings.given()
-        return Created(uuid4().hex, "search", data, settings, given, self._budget, plan)
+        return Created(
+            uuid4().hex, "search", data, settings, given, self._budget, plan, earlier=earlier
+        )
 
-    def _plan(self, problem: Problem, pool: Pool) -> Plan:
+    def _plan(self, problem: Problem, pool: Pool, earlier: EarlierModel | None) -> Plan:
         settings, budget, clock = self._settings, self._budget, self._request.clock
         inherited, speed = _inherited(settings.warm_start), nominal_speed(pool.gpu)
         if budget.timed:
@@ -139,7 +150,9 @@ class Search(Workflow):
 
             problem.latency_rates = measure_latency_rates(problem.classes)
         disk = shutil.disk_usage(cache_folder()).free / 2
-        planner = Planner(problem, speed, pool.workers, clock.spent_seconds(), disk, inherited)
+        planner = Planner(
+            problem, speed, pool.workers, clock.spent_seconds(), disk, inherited, earlier
+        )
         plan = planner.plan(budget)
         fetch_weights(self._needs_of(plan, problem).weights)
         if (

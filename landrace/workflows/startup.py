@@ -9,7 +9,8 @@ from pathlib import Path
 
 from landrace.data.dataset import Dataset, fold_datasets, load_dataset, read_dataset
 from landrace.execution.pool import LocalPool, Pool
-from landrace.reports.words import data_lines
+from landrace.reports.words import data_lines, earlier_lines
+from landrace.runs.earlier import EARLIER_WEIGHTS
 from landrace.runs.events import Created, Ended, MirrorSettings, Started
 from landrace.runs.journal import is_run
 from landrace.runs.layout import MANIFEST
@@ -47,7 +48,8 @@ def _datasets(
         if stored.folds:
             return dataset, [dataset.with_splits(splits) for splits in stored.folds]
     else:
-        dataset = load_dataset(request.data, options, seed, progress)
+        seen = earlier.seen if (earlier := workflow.earlier()) else None
+        dataset = load_dataset(request.data, options, seed, progress, seen)
         if state.exists and dataset.fingerprint != state.head.data.fingerprint:
             raise InputError(
                 f"The data has changed since {state.store} began. Choose another --out."
@@ -173,6 +175,12 @@ def _run(stack: ExitStack, workflow: Workflow, recorder: Recorder, request: Requ
         observer.say(f"Resuming {state.store}.")
     else:
         _create(stack, recorder, workflow.head(data, pool), claimed)
+    if state.head.earlier and not state.store.exists(EARLIER_WEIGHTS):
+        if not (earlier := workflow.earlier()):
+            raise InputError(f"{state.store} needs the model folder that it began with.")
+        earlier.copy_into(state)
+    for line in earlier_lines(state):
+        observer.say(line)
     # On every start, since files may have been renamed.
     dataset.manifest(folds).write(state.store)
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Literal
 
 from landrace.config import Operation
+from landrace.deploy.earlier import EarlierFolder
 from landrace.execution.pool import Pool
 from landrace.recipes.recipe import DataOptions
 from landrace.runs.events import Created
@@ -23,6 +24,10 @@ class Workflow(ABC):
     folds = 1
     most_jobs = 4096
     """More workers than this would be idle."""
+
+    def earlier(self) -> EarlierFolder | None:
+        """The model to continue from. A run that has its own copy does not ask again."""
+        return None
 
     @abstractmethod
     def adopt(self, state: RunState) -> None:

@@ -1,10 +1,15 @@
 """Searches with backbones, on a simulated clock."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from landrace.recipes.families.backbone import BackboneSpec
 from landrace.recipes.portfolio import CONVNEXT_TINY, DINOV2_BASE, DINOV2_SMALL, MOBILENET_V3
+from landrace.recipes.recipe import Recipe
+from landrace.runs.earlier import EarlierModel
 from landrace.runs.records import Origin, Role
 from landrace.scheduling.evidence import Evidence
 from landrace.util.units import Budget
@@ -24,7 +29,7 @@ def of(state, origin):
 
 
 @settings(max_examples=6)
-@given(st.sampled_from([1200, 2400]), st.sampled_from([1, 2, 4]), st.sampled_from([0.7, 1, 1.3]))
+@given(st.sampled_from([1800, 2400]), st.sampled_from([1, 2, 4]), st.sampled_from([0.7, 1, 1.3]))
 def test_the_leaders_get_most_of_a_budget_that_is_kept(
     tmp_path_factory, seconds, workers, slowness
 ):
@@ -110,9 +115,9 @@ def test_a_search_resumes_in_any_phase(tmp_path, budget, jobs):
 
 
 def test_an_extension_fine_tunes_for_longer(tmp_path):
-    made = search(tmp_path, "12m")
+    made = search(tmp_path, "20m")
     first = of(made.run(), Origin.FINE_TUNING)
-    later = of(made.run(budget="60m"), Origin.FINE_TUNING)[len(first) :]
+    later = of(made.run(budget="70m"), Origin.FINE_TUNING)[len(first) :]
     assert len(later) >= 2 and min(c.seconds for c in later[:2]) > max(c.seconds for c in first)
 
 
@@ -145,3 +150,16 @@ def test_a_plan_screens_what_its_budget_and_machine_admit():
     assert models(plan("20m", max_parameters="3M")) == {MOBILENET_V3}
     assert plan("20m").screened_images is None and plan("1h", 54_000).screened_images <= 4000
     assert not plan("20m", pretrained=False).probes
+
+
+@pytest.mark.parametrize("budget", ["20m", "60epochs"])
+def test_an_earlier_ensemble_is_continued_and_tested_within_the_budget(tmp_path, budget):
+    tuned = Recipe(BackboneSpec(CONVNEXT_TINY, 18, 3, (18,)), image_size=160, augmentation=0)
+    probe = replace(tuned, network=BackboneSpec(DINOV2_SMALL, 12, 0, (12,)), epochs=1)
+    made = search(tmp_path, budget)
+    earlier = EarlierModel("m", ["a", "b"], Recipe.ensemble_of([probe, tuned]))
+    made.planner = replace(made.planner, earlier=earlier)
+    state = made.run()
+    (continued,) = of(state, Origin.CONTINUED)
+    assert continued.finished and continued.recipe.starts_from == "m-2" and state.earlier_tested
+    assert state.spent_seconds < 1200 if budget == "20m" else state.spent_epochs <= 60

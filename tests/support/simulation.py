@@ -17,7 +17,7 @@ from landrace.runs.recorder import Clock, Recorder
 from landrace.runs.records import Checkpoint, DataSummary, Epoch, SplitCounts, TestResult
 from landrace.runs.state import RunState
 from landrace.scheduling.pipelines import search_scheduler
-from landrace.train.tasks import CombineTask, TaskResult, TestTask
+from landrace.train.tasks import CombineTask, EarlierTestTask, TaskResult, TestTask
 from landrace.util.seeds import derive_seed
 from landrace.util.store import Store
 from landrace.util.units import Budget
@@ -53,6 +53,9 @@ class SimulatedSearch:
                 else self.slowness * self.planner.estimator.test_seconds(task.recipe)
             )
             return TaskResult(seconds=seconds, test=TestResult(0.9, 0.9, 10, {}))
+        if isinstance(task, EarlierTestTask):
+            tests = map(self.planner.estimator.test_seconds, state.earlier_networks)
+            return TaskResult(seconds=self.slowness * sum(tests))
         if isinstance(task, CombineTask):
             return TaskResult([Epoch(0, 0.9, 0.9, 0.3, 1, 0)], 0.1)
         if state.plan.probes:
@@ -111,7 +114,9 @@ class SimulatedSearch:
         clock.earlier_seconds, recorder = state.spent_seconds + 22, Recorder(state, clock)
         if not state.exists:
             plan, settings = self.planner.plan(self.budget), problem.settings.identity()
-            recorder.record(Created("id", "search", problem.data, settings, [], self.budget, plan))
+            head = Created("id", "search", problem.data, settings, [], self.budget, plan)
+            head.earlier = self.planner.earlier
+            recorder.record(head)
         self.budget = Budget.parse(budget) if budget else self.budget
         recorder.record(Started(self.budget, bool(budget), self.planner.workers, 1))
         scheduler, out = search_scheduler(recorder, problem, lambda recipe: 1.0, finish), []
