@@ -63,7 +63,7 @@ class EarlierFolder:
         from landrace.models.build import tensor_shapes
 
         unused, started = {network: self._shapes(network) for network in self.model.networks}, []
-        for member in recipe.members or [recipe]:
+        for member in recipe.networks:
             wanted = tensor_shapes(member, len(self.model.classes))
             if not (fitting := [network for network in unused if unused[network] == wanted]):
                 raise InputError(

@@ -80,7 +80,7 @@ def _add_onnx(state: RunState, info: ModelInfo, folder: Path, int8: bool) -> Non
 
 
 def _write_card(training: Training, info: ModelInfo, folder: Path) -> None:
-    recipe, networks = training.recipe, training.recipe.members or [training.recipe]
+    recipe = training.recipe
     description = with_article(training.description)
     one_step = recipe.members or recipe.network.is_probe
     facts = {
@@ -88,7 +88,7 @@ def _write_card(training: Training, info: ModelInfo, folder: Path) -> None:
         "recipe": recipe,
         "network": description[0].upper() + description[1:],
         "duration": "" if one_step else f" for {count(info.epochs_trained, 'epoch')}",
-        "weights": sorted({hub_entry(n.network.weights) for n in networks if n.pretrained}),
+        "weights": sorted({hub_entry(n.network.weights) for n in recipe.networks if n.pretrained}),
     }
     (folder / CARD).write_text(render(__package__, "card.md.jinja", **facts), encoding="utf-8")
 

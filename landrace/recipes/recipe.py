@@ -143,8 +143,13 @@ class Recipe:
         return image_shape(self.image_size, self.aspect_ratio)
 
     @property
+    def networks(self) -> tuple["Recipe", ...]:
+        """An ensemble's members, or else the recipe itself."""
+        return self.members or (self,)
+
+    @property
     def is_continued(self) -> bool:
-        return any(network.starts_from for network in self.members or [self])
+        return any(network.starts_from for network in self.networks)
 
     @property
     def family(self) -> Family:

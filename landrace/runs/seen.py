@@ -45,6 +45,6 @@ class Seen:
                 names = set(getattr(model, f"{split}_groups") if by_name else ())
                 for image in images:
                     hashed = (digest(model.run, name) for name in image.group_names or ())
-                    if image.identity in pixels or not names.isdisjoint(hashed):
+                    if image.identity in pixels or (names and not names.isdisjoint(hashed)):
                         met.setdefault(image.group, split)
         return met

@@ -49,7 +49,7 @@ def _weights_of(
 
 def _load(task: TestTask, inputs: Inputs, device: torch.device) -> tuple[nn.Module, float]:
     """The model, and the temperature that calibrates it."""
-    pairs = zip(task.model.members, task.recipe.members or [task.recipe], strict=True)
+    pairs = zip(task.model.members, task.recipe.networks, strict=True)
     loaded = [_weights_of(checkpoint, recipe, task.fold, inputs) for checkpoint, recipe in pairs]
     weights = ensemble_weights(loaded) if task.recipe.members else loaded[0].weights
     net = build_model(task.recipe, inputs.classes, device).eval()

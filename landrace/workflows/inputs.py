@@ -36,7 +36,7 @@ class Needs(NamedTuple):
 
     @classmethod
     def of(cls, recipes: Collection[Recipe]) -> "Needs":
-        recipes = [member for recipe in recipes for member in recipe.members or [recipe]]
+        recipes = [member for recipe in recipes for member in recipe.networks]
         weights = {r.network.weights for r in recipes if r.pretrained and not r.starts_from}
         return cls({recipe.image_shape for recipe in recipes}, weights)
 
