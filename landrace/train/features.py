@@ -87,13 +87,17 @@ class FeatureCache:
     def _run(self, depth: int, stored_depths: Collection[int]) -> None:
         loader, ends = self._loader, [perf_counter()]
         steps = torch.arange(len(loader)).split(8 if loader.device.type == "cpu" else 64)
-        features: list[list[Tensor]] = [[] for _ in range(depth)]
+        # Filled in place: small tensors kept between large ones would stop the heap's reuse.
+        features: dict[int, Tensor] = {}
         files: dict[int, IO[bytes] | None] = {}
         with ExitStack() as stack, exact_arithmetic(), autocast(loader.device, self._dtype):
-            for pixels in loader.batches(steps):
+            for step, pixels in zip(steps, loader.batches(steps), strict=True):
                 outputs = self._net.net.outputs(self._net.normalized(to_float(pixels)))
                 for number, output in islice(outputs, depth):
-                    features[number - 1].append(pooled(output).cpu())
+                    vectors = pooled(output).cpu()
+                    if number not in features:
+                        features[number] = torch.empty(len(loader), vectors.shape[1])
+                    features[number][step] = vectors
                     if number not in stored_depths:
                         continue
                     rows = output.permute(0, 2, 3, 1) if output.ndim == 4 else output
@@ -109,7 +113,7 @@ class FeatureCache:
         # The quick batches, since a search's first pass shares the cores with its own start-up.
         seconds = np.array(np.quantile(np.diff(ends) / [len(rows) for rows in steps], 0.25))
         arrays = {self._file("seconds", depth): seconds}
-        arrays |= {self._file("pooled", n): torch.cat(f).numpy() for n, f in enumerate(features, 1)}
+        arrays |= {self._file("pooled", n): f.numpy() for n, f in features.items()}
         for path, array in arrays.items():
             with atomic_write(path) as scratch, scratch.open("wb") as output_file:
                 np.save(output_file, array)

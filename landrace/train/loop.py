@@ -1,7 +1,7 @@
 """Train one recipe, an epoch at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from time import perf_counter
 
@@ -33,6 +33,16 @@ def _no_beat() -> None:
     return None
 
 
+def joined(parts: Iterable[Tensor], rows: int, beat: Callable[[], None]) -> NDArray[np.float32]:
+    """Filled in place, since small tensors kept between large ones would stop the heap's reuse."""
+    whole, done = torch.empty(0), 0
+    for part in parts:
+        whole = whole if done else part.new_empty((rows, part.shape[1]), dtype=torch.float32)
+        whole[done : (done := done + len(part))] = part
+        beat()
+    return whole.cpu().numpy()
+
+
 @torch.no_grad()
 def logits_of(
     net: nn.Module,
@@ -43,12 +53,9 @@ def logits_of(
 ) -> NDArray[np.float32]:
     """The logits of every image of a split, in order."""
     net.eval()
-    parts = []
+    batches = loader.batches(torch.arange(len(loader)).split(batch_size))
     with exact_arithmetic(), autocast(loader.device, dtype):
-        for pixels in loader.batches(torch.arange(len(loader)).split(batch_size)):
-            parts.append(net(to_float(pixels)).float())
-            beat()
-    return torch.cat(parts).cpu().numpy()
+        return joined((net(to_float(pixels)) for pixels in batches), len(loader), beat)
 
 
 class Trainer:
