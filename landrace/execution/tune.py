@@ -5,8 +5,11 @@ import tempfile
 from collections import deque
 from collections.abc import Callable
 from typing import Any
+from unittest.mock import patch
 
 from ray import cloudpickle, tune
+from ray.air.execution._internal.actor_manager import RayActorManager
+from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.tune.schedulers import FIFOScheduler
 
 from landrace.execution.actor import Worker
@@ -67,6 +70,16 @@ class _Events(tune.Callback):
         self.dispatcher.end_hung_workers(trials)
 
 
+_report_failure = RayActorManager._actor_task_failed
+
+
+def _report_any_death(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
+    """Tune would end the whole run when Ray kills a worker to free memory."""
+    if isinstance(exception, OutOfMemoryError):
+        exception = RayActorError(error_msg="Ray ended the worker: the node is out of memory.")
+    _report_failure(manager, tracked_actor_task, exception)
+
+
 def run_on_tune(
     scheduler: Scheduler,
     context: WorkerContext,
@@ -100,6 +113,7 @@ def run_on_tune(
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
-        tuner.fit()
+        with patch.object(RayActorManager, "_actor_task_failed", _report_any_death):
+            tuner.fit()
     if not dispatcher.finished:
         raise LandraceError("Ray Tune stopped early. Run the same command to resume.")

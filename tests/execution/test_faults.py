@@ -11,9 +11,11 @@ from functools import partial
 from pathlib import Path
 
 import mlflow
+import psutil
 import pytest
 import torch
 from ray import cloudpickle
+from ray._common.utils import get_system_memory
 
 from landrace.runs.checkpoints import file_name
 from landrace.runs.records import Checkpoint
@@ -25,6 +27,7 @@ from tests.support.commands import cli_json
 from tests.support.searches import search_in_process
 
 pytestmark = pytest.mark.slow
+HEADROOM_BYTES = 6_000_000_000
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -143,3 +146,24 @@ def test_a_search_whose_first_jobs_all_fail_alike_stops(leaves, tmp_path):
     with pytest.raises(LandraceError, match="first 4 jobs failed alike: diverged"):
         search_in_process(leaves, tmp_path / "run", diverging)
     assert len(cli_json("status", tmp_path / "run")["candidates"]) == 4
+
+
+def killed_for_memory(marks, task, context, heartbeat):
+    Path(marks, f"{task.training}-{task.micro_batches}").touch()
+    if task.training == "c001" and first_time(marks, "filled"):
+        held = [time.sleep(0.1) or b"x" * (HEADROOM_BYTES // 25) for _ in range(50)]
+        time.sleep(10)
+        del held
+    return worker.perform(task, context, heartbeat)
+
+
+def test_a_worker_that_ray_kills_for_memory_is_replaced(leaves, tmp_path, monkeypatch):
+    memory = psutil.virtual_memory()
+    if memory.available < 2.5 * HEADROOM_BYTES or memory.total != get_system_memory():
+        pytest.skip("needs plenty of free memory, and no container's limit on it")
+    # Ray's own start and another test's processes must fit under the threshold.
+    limit = memory.total - memory.available + HEADROOM_BYTES
+    monkeypatch.setenv("RAY_memory_usage_threshold", str(limit / memory.total))
+    perform = partial(killed_for_memory, tmp_path)
+    state = search_in_process(leaves, tmp_path / "run", perform, budget="24epochs")
+    assert (tmp_path / "c001-2").exists() and state.trainings["c001"].val_score is not None
