@@ -4,7 +4,8 @@ from functools import cache
 
 from benchmarks.common import data_folder
 from landrace.data.cache import Split
-from landrace.data.dataset import Dataset, load_dataset
+from landrace.data.dataset import Dataset
+from landrace.data.loading import load_dataset
 from landrace.models.weights import find_weights
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions, Recipe

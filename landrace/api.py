@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from landrace.data.dataset import Dataset
     from landrace.deploy.model import Model
+    from landrace.metrics.doubts import Doubts
 
 Location = str | os.PathLike[str]
 COMPARED_EPOCHS = 30
@@ -237,7 +238,17 @@ def describe(recipe: Location, classes: int, changes: dict[str, Any]) -> dict[st
 def audit(data: Location, changes: dict[str, Any], observer: Observer) -> "Dataset":
     """Read, group and split a dataset, as a search would."""
     from landrace.config import data_settings
-    from landrace.data.dataset import load_dataset
+    from landrace.data.loading import load_dataset
 
     settings = data_settings(changes)
     return load_dataset(os.fspath(data), settings.data, settings.split_seed, observer.progress)
+
+
+def doubtful_labels(dataset: "Dataset", run: Location | None) -> "Doubts | None":
+    """From a search's screening of the same data if there is one, and else from its colours."""
+    from landrace.metrics.doubts import appearance_doubts, screening_doubts
+
+    state = read_run(os.fspath(run)) if run else None
+    if state and state.head.data.fingerprint != dataset.fingerprint:
+        raise InputError(f"{run} has other images, labels or splits. Repeat its data settings.")
+    return (state and screening_doubts(state)) or appearance_doubts(dataset)

@@ -19,7 +19,14 @@ from pydantic import (
 from landrace.recipes.families import FAMILIES
 from landrace.recipes.genome import GENES, tidy_rule
 from landrace.recipes.presets import PRESETS, baseline
-from landrace.recipes.recipe import RECIPE_FORMAT, SHARED_BY_MEMBERS, DataOptions, Precision, Recipe
+from landrace.recipes.recipe import (
+    FORMAT_1_DATA,
+    RECIPE_FORMAT,
+    SHARED_BY_MEMBERS,
+    DataOptions,
+    Precision,
+    Recipe,
+)
 from landrace.search.chooser import STRATEGIES
 from landrace.util.errors import InputError, check_format, suggest
 from landrace.util.units import BYTE_UNITS, COUNT_UNITS, MILLISECOND_UNITS, Budget, parse_quantity
@@ -136,7 +143,9 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals and text):
             raise InputError(f"--set takes KEY=VALUE, such as --set epochs=10, not {assignment}.")
-        is_text = key.endswith(("_column", "_pattern")) or key.startswith("mlflow.")
+        is_text = (
+            key.endswith(("_column", "_pattern", "_from", "_folder")) and key != "starts_from"
+        ) or key.startswith("mlflow.")
         changes[key] = text if is_text else parse_yaml(text, f"--set {key}")
     return changes
 
@@ -219,6 +228,12 @@ def load_recipe(source: str | Path, changes: Changes | None = None) -> Recipe:
         content = PRESETS[name].to_dict()
     elif path.exists() or path.suffix.lower() in (".yaml", ".yml") or len(path.parts) > 1:
         content = read_yaml(path / "recipe.yaml" if path.is_dir() else path)
+        if str(content.get("format")) == "1":
+            data = content.get("data") or {}
+            content |= {
+                "format": 2,
+                "data": FORMAT_1_DATA | data if isinstance(data, dict) else data,
+            }
         check_format(name, content.pop("format", RECIPE_FORMAT), RECIPE_FORMAT)
     else:
         import timm

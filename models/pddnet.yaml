@@ -1,5 +1,5 @@
 # PDD-Net as its paper trained it, and the same as the preset `pddnet`.
-format: 1
+format: 2
 network:
   family: pddnet
   convolutions: [2, 2, 3, 3, 3]

@@ -1,6 +1,6 @@
 # ResNet197 as its paper trained it: from scratch, for 1,000 epochs.
 # The preset `resnet197` is the same but starts from ImageNet weights.
-format: 1
+format: 2
 network: {family: resnet, block: bottleneck, depths: [3, 12, 47, 3]}
 pretrained: false
 image_size: 224

@@ -18,8 +18,9 @@ from PIL import Image
 
 from benchmarks.common import RESULTS, print_table, remembered
 from landrace.cli.live import Terminal
-from landrace.data.dataset import load_dataset
+from landrace.data.loading import load_dataset
 from landrace.data.synthetic import CLASSES, draw_leaf
+from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions
 from landrace.util.files import require_space
 
@@ -62,9 +63,9 @@ def start_once(folder: str) -> None:
     """What a search does before it trains."""
     with Terminal() as terminal:
         dataset = load_dataset(folder, DataOptions(), 0, terminal.progress)
-        dataset.cache([128], terminal.progress)
+        dataset.cache([Shape(128, 128)], terminal.progress)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(json.dumps({"peak_bytes": peak, "copies": dataset.summary()["copies"]}))
+    print(json.dumps({"peak_bytes": peak, "copies": dataset.summary().copies}))
 
 
 def measure(case: str) -> list[dict]:

@@ -12,7 +12,8 @@ from benchmarks.searches.command import landrace_search
 from benchmarks.searches.peers.autogluon_arm import autogluon
 from benchmarks.searches.peers.fixed_recipe import fixed_recipe
 from benchmarks.searches.peers.resnet18 import resnet18
-from landrace.data.dataset import Dataset, load_dataset
+from landrace.data.dataset import Dataset
+from landrace.data.loading import load_dataset
 from landrace.recipes.portfolio import CONVNEXT_TINY
 from landrace.recipes.recipe import DataOptions
 

@@ -9,6 +9,7 @@ from landrace.cli import options
 from landrace.cli.options import changes_from
 from landrace.cli.output import command, console, print_json, say, table
 from landrace.runs.earlier import Comparison
+from landrace.runs.occasion import NewOccasion
 from landrace.runs.records import interval_text
 from landrace.util.errors import InputError, some
 from landrace.util.text import count, score_text, to_csv
@@ -24,6 +25,8 @@ def _print_model(info: dict[str, Any], folder: str) -> None:
     say(f"Validation macro F1: {info['validation']['macro_f1']:.3f}")
     if info["test"]:
         say(f"Test accuracy, with its 95% interval: {_accuracy(info['test'])}")
+    if info["new_occasion"]:
+        say(str(NewOccasion(**info["new_occasion"])))
     if info["earlier"]:
         say(str(Comparison(**info["earlier"])))
     for name, facts in info["onnx"].items():
@@ -137,7 +140,15 @@ def predict(
 
     if as_csv and as_json:
         raise InputError("Give --csv or --json, not both.")
-    answers = api.load_model(model).predict(paths, top)
+    from landrace.deploy.model import image_files
+
+    loaded, (images, unread) = api.load_model(model), image_files(paths)
+    answers = loaded.predict(images, top)
+    if unread:
+        say(
+            f"Left alone: {count(len(unread), 'file')} of other types ({some(unread, 3)}).",
+            stderr=True,
+        )
     good = [answer for answer in answers if "error" not in answer]
     problems = [f"{answer['path']}: {answer['error']}" for answer in answers if "error" in answer]
     if not good:
@@ -206,6 +217,8 @@ def evaluate(
     for key, images in found["left_out"].items():
         if images:
             say(f"Left out: {count(images, 'image')} {reasons[key]}.")
+    for note in found["notes"]:
+        say(note)
     if found["matched_by_group_name"]:
         say(
             f"Of those, {found['matched_by_group_name']:,} only have the name of a training group. "

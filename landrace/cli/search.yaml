@@ -58,6 +58,9 @@ data:
   # group_column: leaf                        # images of one group stay in one split
   # group_pattern: '^(plant\d+)_'             # or group by part of the file name
   # group_by_subfolder: false                 # or by the subfolders of a class
+  # group_by_time: true                       # bursts stay in one split
+  # group_repeats: true                       # and so do repeat shots of one leaf
+  # fold: 0                                   # one of the published folds
   # validation_fraction: 0.15
   # test_fraction: 0.15
 

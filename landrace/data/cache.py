@@ -1,19 +1,18 @@
 """Decoded images as uint8 arrays on disk, one file for each image size."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from landrace.data.images import UnreadableImageError, open_image, resized
+from landrace.data.images import UnreadableImageError, opened
 from landrace.recipes.layers import Shape
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError
@@ -22,7 +21,7 @@ from landrace.util.machine import Progress, cores, no_progress
 from landrace.util.seeds import digest
 
 CACHE_FORMAT = 1
-_HEADER_BYTES = 128
+_HEADER_BYTES, _RECENT_FILES = 128, 8
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
@@ -37,6 +36,7 @@ class Split:
     labels: NDArray[Any]
     groups: NDArray[Any] | None = None
     """By default each row is a group of its own."""
+    bursts: NDArray[Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,8 @@ class Rows:
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
     groups: NDArray[np.int64]
-
-
-def identify(image: Image.Image) -> str:
-    """A name for the pixels, whatever file holds them."""
-    return digest(image.size, sha256(image.tobytes()).hexdigest())
+    bursts: NDArray[np.int64] | None = None
+    """Of a training split whose bursts the user's test split shares."""
 
 
 def in_parallel(work: Callable[[Item], Made], items: Iterable[Item]) -> Iterator[Made]:
@@ -70,45 +67,80 @@ def cache_bytes(images: int, shape: Shape) -> int:
     return _HEADER_BYTES + images * shape.area * 3
 
 
+@dataclass(frozen=True)
+class CachedImage:
+    """What decides a row of the cache."""
+
+    file: str
+    identity: str
+    profile: str = ""
+    """Names the colour profile that is to be applied, if any."""
+
+    @property
+    def name(self) -> str:
+        return self.identity + self.profile
+
+
+def _earlier_rows(
+    folder: Path, names: Sequence[str], shape: Shape
+) -> Callable[[str], bytes | None]:
+    """Gives a row by its name, from the recent cache file that shares the most with `names`."""
+    files = folder.glob(f"*-{shape.width}x{shape.height}.npy")
+    wanted, best, source = set(names), dict[str, int](), folder
+    for path in sorted(files, key=os.path.getmtime)[-_RECENT_FILES:]:
+        index = folder / f"{path.name.partition('-')[0]}.txt"
+        own = index.read_text().split() if index.exists() else []
+        shared = {name: row for row, name in enumerate(own) if name in wanted}
+        if len(shared) > len(best) and path.stat().st_size == cache_bytes(len(own), shape):
+            best, source = shared, path
+
+    def row_of(name: str) -> bytes | None:
+        if name not in best:
+            return None
+        return np.fromfile(
+            source, np.uint8, shape.area * 3, offset=cache_bytes(best[name], shape)
+        ).tobytes()
+
+    return row_of
+
+
 def build_cache(
-    files: Sequence[str],
-    identities: Sequence[str],
-    shapes: Iterable[Shape],
-    progress: Progress = no_progress,
+    images: Sequence[CachedImage], shapes: Iterable[Shape], progress: Progress = no_progress
 ) -> dict[Shape, Path]:
     """The cache file of each shape. Files are named by their content, so none is ever stale."""
-    folder, key = cache_folder("images"), digest(CACHE_FORMAT, *identities)
+    names = [image.name for image in images]
+    folder, key = cache_folder("images"), digest(CACHE_FORMAT, *names)
     paths = {shape: folder / f"{key}-{shape.width}x{shape.height}.npy" for shape in shapes}
     missing = [
         shape
         for shape, path in paths.items()
-        if not path.exists() or path.stat().st_size != cache_bytes(len(files), shape)
+        if not path.exists() or path.stat().st_size != cache_bytes(len(images), shape)
     ]
     if not missing:
         return paths
-    require_space(
-        folder, sum(cache_bytes(len(files), shape) for shape in missing), "The image cache"
-    )
+    size = sum(cache_bytes(len(images), shape) for shape in missing)
+    require_space(folder, size, "The image cache")
+    earlier = [_earlier_rows(folder, names, shape) for shape in missing]
 
-    def decode(row: int) -> list[bytes]:
-        try:
-            image = open_image(files[row])
-            if identify(image) == identities[row]:
-                return [resized(image, shape).tobytes() for shape in missing]
-        except UnreadableImageError:
-            pass
-        raise InputError(f"{files[row]} changed while it was being read. Run the command again.")
+    def decode(image: CachedImage) -> list[bytes]:
+        if len(known := list(filter(None, (row(image.name) for row in earlier)))) == len(missing):
+            return known
+        with suppress(UnreadableImageError), opened(image.file) as photo:
+            if photo.identity == image.identity:
+                return [photo.pixels(shape, bool(image.profile)).tobytes() for shape in missing]
+        raise InputError(f"{image.file} changed while it was being read. Run the command again.")
 
     with ExitStack() as stack:
+        stack.enter_context(atomic_write(folder / f"{key}.txt")).write_text("\n".join(names))
         outputs = []
         for shape in missing:
             outputs.append(
                 stack.enter_context(stack.enter_context(atomic_write(paths[shape])).open("wb"))
             )
-            header = {"descr": "|u1", "fortran_order": False, "shape": (len(files), *shape, 3)}
+            header = {"descr": "|u1", "fortran_order": False, "shape": (len(images), *shape, 3)}
             np.lib.format.write_array_header_1_0(outputs[-1], header)
-        for done, images in enumerate(in_parallel(decode, range(len(files))), 1):
-            for output, image in zip(outputs, images, strict=True):
-                output.write(image)
-            progress("Caching images", done, len(files))
+        for done, rows in enumerate(in_parallel(decode, images), 1):
+            for output, row in zip(outputs, rows, strict=True):
+                output.write(row)
+            progress("Caching images", done, len(images))
     return paths

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain
+from math import ceil
+from statistics import median
 
 import numpy as np
 
@@ -27,6 +29,19 @@ def components(links: Sequence[Sequence[Hashable]]) -> dict[Hashable, int]:
 def groups_per_class(groups: Iterable[Counter[str]]) -> Counter[str]:
     """For each class, the number of groups that hold an image of it."""
     return Counter(label for labels in groups for label in labels)
+
+
+def targets_of(pool: Groups, share: float) -> dict[str, float]:
+    """The images to draw of each class. A group that is far too large to be drawn adds none."""
+    sizes = defaultdict(list)
+    for labels in pool.values():
+        for label, count in labels.items():
+            sizes[label].append(count)
+    targets = {}
+    for label, counts in sizes.items():
+        largest = max(min(2 * share, 0.5) * sum(counts), 5 * median(counts))
+        targets[label] = share * sum(count for count in counts if count <= largest)
+    return targets
 
 
 def draw_groups(
@@ -80,19 +95,21 @@ def hold_out(
     wanted = [split for split in fractions if any(split in to for to in movable.values())]
     at_first = groups_per_class(training.values())
     for done, split in enumerate(wanted):
-        totals = Counter[str]()
-        for name in (name for name in training if split in movable[name]):
-            totals.update(training[name])
         left = {name: labels for name, labels in training.items() if name not in moved}
         spare = Counter(
             {
-                label: count - (len(wanted) - done)
+                # Many small groups must not stand in for one large one, and leave few to train on.
+                label: min(
+                    count - (len(wanted) - done), ceil(2 * fractions[split] * at_first[label])
+                )
                 for label, count in groups_per_class(left.values()).items()
                 if at_first[label] > len(wanted)
             }
         )
         pool = {name: labels for name, labels in left.items() if split in movable[name]}
-        targets = {label: fractions[split] * count for label, count in totals.items()}
+        targets = targets_of(
+            {n: training[n] for n in training if split in movable[n]}, fractions[split]
+        )
         moved |= dict.fromkeys(draw_groups(pool, targets, spare, (seed, split)), split)
     return moved
 
@@ -102,11 +119,7 @@ def deal_folds(groups: Groups, folds: int, seed: object) -> dict[str, int]:
     dealt: dict[str, int] = {}
     for fold in range(folds - 1):
         left = {name: labels for name, labels in groups.items() if name not in dealt}
-        totals = Counter[str]()
-        for labels in left.values():
-            totals.update(labels)
-        targets = {label: count / (folds - fold) for label, count in totals.items()}
-        available = groups_per_class(left.values())
+        targets, available = targets_of(left, 1 / (folds - fold)), groups_per_class(left.values())
         spare = Counter({k: max(1, n - (folds - fold - 1)) for k, n in available.items()})
         dealt |= dict.fromkeys(draw_groups(left, targets, spare, (seed, fold)), fold)
     return {name: dealt.get(name, folds - 1) for name in groups}

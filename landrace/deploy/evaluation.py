@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from landrace.config import data_settings
-from landrace.data.dataset import Dataset, load_dataset, read_dataset
+from landrace.data.dataset import Dataset
+from landrace.data.loading import load_dataset
+from landrace.data.reading import read_dataset
 from landrace.data.sources.columns import UnmatchedSettingError
 from landrace.data.sources.listing import TRAIN, VALIDATION
+from landrace.data.sources.names import label_name
 from landrace.deploy.folder import read_seen
 from landrace.metrics.intervals import intervals
 from landrace.metrics.scores import full_metrics
@@ -67,7 +70,10 @@ def evaluate(
 
     asked = dataset.part(split) if split else dataset.samples
     unseen = [sample for sample in asked if sample.group not in trained]
-    number = {name: index for index, name in enumerate(model.classes)}
+    # A model of an earlier release may have a class 1.0, which tables now give as 1.
+    number = {
+        own: n for name_of in (label_name, str) for n, own in enumerate(map(name_of, model.classes))
+    }
     samples = [sample for sample in unseen if sample.label in number and not sample.left_out]
     unknown = sorted({sample.label for sample in unseen} - number.keys())
     if not samples and unknown:
@@ -99,5 +105,6 @@ def evaluate(
         },
         "matched_by_group_name": sum(sample.group in by_name_alone for sample in asked),
         "unknown_classes": unknown,
+        "notes": dataset.notes,
         "validated_on": sum(sample.group in validated for sample in samples),
     }

@@ -11,6 +11,7 @@ import msgspec
 from landrace.config import load_recipe
 from landrace.recipes.recipe import Recipe
 from landrace.runs.earlier import Comparison
+from landrace.runs.occasion import NewOccasion
 from landrace.runs.records import TestResult
 from landrace.runs.seen import Seen
 from landrace.util.errors import InputError, check_format
@@ -83,6 +84,7 @@ class ModelInfo:
     onnx: dict[str, OnnxFile] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     earlier: Comparison | None = None
+    new_occasion: NewOccasion | None = None
 
 
 def checksum(content: bytes) -> str:

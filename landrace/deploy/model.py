@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,14 +13,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load
 
 from landrace.data.cache import in_parallel
-from landrace.data.images import (
-    Pixels,
-    UnreadableImageError,
-    files_below,
-    is_image_name,
-    open_image,
-    resized,
-)
+from landrace.data.files import files_below, images_among
+from landrace.data.images import Pixels, Source, UnreadableImageError, read_pixels
 from landrace.deploy.folder import (
     INFO,
     RECIPE,
@@ -33,26 +27,27 @@ from landrace.deploy.folder import (
 from landrace.models.build import build_model
 from landrace.train.augment import to_float
 from landrace.train.device import best_device, exact_arithmetic
-from landrace.util.errors import InputError
+from landrace.util.errors import InputError, some
 from landrace.util.machine import Progress, no_progress
 
-Source = str | Path | IO[bytes]
 _BATCH = 16
 
 
-def image_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
-    """Files as they are, and the images in or below each folder."""
-    files = []
+def image_files(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[str], list[str]]:
+    """Files as they are and the images in or below each folder, and then the other files there."""
+    images, others = [], []
     for path in map(Path, paths):
-        found = (
-            [str(path / f) for f in files_below(path) if is_image_name(f)]
-            if path.is_dir()
-            else None
-        )
-        if found == []:
-            raise InputError(f"{path} holds no images.")
-        files += found or [str(path)]
-    return files
+        if not path.is_dir():
+            images.append(str(path))
+            continue
+        files = [str(path / file) for file in files_below(path)]
+        if not (found := images_among(files)):
+            raise InputError(
+                f"{path} holds no images" + f", only {some(files, 3)}" * bool(files) + "."
+            )
+        images += found
+        others += sorted({*files} - {*found})
+    return images, others
 
 
 def _plausible(weight: torch.Tensor) -> bool:
@@ -100,7 +95,9 @@ class Model:
 
         def pixels_of(source: Source) -> Pixels | str:
             try:
-                return resized(open_image(source), self.recipe.image_shape)
+                return read_pixels(
+                    source, self.recipe.image_shape, self.recipe.data.colour_profiles
+                )
             except UnreadableImageError as error:
                 return str(error)
 
@@ -124,7 +121,7 @@ class Model:
         self, paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], top: int = 3
     ) -> list[dict[str, Any]]:
         """For each image its `path`, `label`, `confidence` and `top` classes, or its `error`."""
-        files = image_files([paths] if isinstance(paths, str | os.PathLike) else paths)
+        files, _ = image_files([paths] if isinstance(paths, str | os.PathLike) else paths)
         answers = zip(files, self.read(files), strict=True)
         return [{"path": file} | self.answer(found, top) for file, found in answers]
 

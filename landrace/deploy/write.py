@@ -21,6 +21,7 @@ from landrace.deploy.folder import (
     write_info,
 )
 from landrace.metrics.earlier import compared_with_earlier
+from landrace.metrics.occasion import new_occasion
 from landrace.runs.checkpoints import LoadedCheckpoint, ensemble_weights, load_latest
 from landrace.runs.manifest import Manifest
 from landrace.runs.predictions import Predictions
@@ -105,6 +106,7 @@ def write_model_folder(state: RunState, training: Training, folder: Path) -> Mod
         versions=state.start.versions,
         checksums={},
         earlier=compared_with_earlier(state, training) if tested else None,
+        new_occasion=new_occasion(state, training) if tested else None,
     )
     write_info(info, folder)
     return info

@@ -13,7 +13,10 @@ from landrace.recipes.family import Family, NetworkSpec
 from landrace.recipes.layers import Shape, image_shape
 from landrace.util.errors import InputError
 
-RECIPE_FORMAT = 1
+RECIPE_FORMAT = 2
+
+FORMAT_1_DATA = {"group_by_time": False, "group_repeats": False, "colour_profiles": False}
+"""With these, a recipe or run of format 1 keeps its split and its pixels."""
 
 SHARED_BY_MEMBERS = ("image_size", "aspect_ratio", "split_seed", "threads", "data", "searched_on")
 """An ensemble's file gives these once, for all of its members."""
@@ -44,15 +47,23 @@ class DataOptions:
     validation_fraction: float = 0.15
     test_fraction: float = 0.15
     max_skipped_fraction: float = 0.05
+    labels_from: str | None = None
+    label_pattern: str | None = None
+    image_folder: str | None = None
+    fold: int | None = None
+    group_by_time: bool = True
+    group_repeats: bool = True
+    colour_profiles: bool = True
 
     def __post_init__(self) -> None:
         check_range("validation_fraction", self.validation_fraction, 0.01, 0.45)
         check_range("test_fraction", self.test_fraction, 0.01, 0.45)
         check_range("max_skipped_fraction", self.max_skipped_fraction, 0, 1)
-        try:
-            re.compile(self.group_pattern or "")
-        except re.error as error:
-            raise InputError(f"group_pattern is not a regular expression: {error}") from None
+        for name in ("group_pattern", "label_pattern"):
+            try:
+                re.compile(getattr(self, name) or "")
+            except re.error as error:
+                raise InputError(f"{name} is not a regular expression: {error}") from None
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their defaults."""

@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from landrace.metrics.doubts import screening_doubts
 from landrace.metrics.scores import full_metrics
 from landrace.reports import figures
 from landrace.reports.comparison import Comparison
@@ -85,6 +86,7 @@ class Report:
         left_out = [(i.path, i.left_out) for i in self.manifest.images if i.left_out]
         skipped = [(file.path, file.reason) for file in self.manifest.skipped]
         mistakes = self.predictions.mistakes if self.predictions and photographs else []
+        doubts = screening_doubts(state) if photographs else None
         return render(
             __package__,
             "report.html.jinja",
@@ -101,6 +103,8 @@ class Report:
             pictures={name: base64.b64encode(data).decode() for name, data in pictures.items()},
             metrics=self.metrics,
             mistakes=[answers[mistake.index] | vars(mistake) for mistake in mistakes],
+            doubts=doubts,
+            doubted=[(d, self.manifest.images[d.row]) for d in doubts.found] if doubts else [],
             data_lines=list(data_lines(state.head.data, file_names=photographs)),
             unused=(skipped + left_out)[:_LISTED_FILES] if photographs else [],
             compact=compact,

@@ -42,6 +42,15 @@ def _against_earlier(state: RunState) -> dict[str, Any] | None:
     return asdict(comparison) if comparison else None
 
 
+def _new_occasion(state: RunState) -> dict[str, Any] | None:
+    if not (state.head.data.near_training and state.winner):
+        return None
+    from landrace.metrics.occasion import new_occasion
+
+    estimate = new_occasion(state, state.winner)
+    return asdict(estimate) if estimate else None
+
+
 def status_of(state: RunState) -> dict[str, Any]:
     lease, index = read_lease(state.store), read_index(state)
     running = is_held(lease)
@@ -83,6 +92,7 @@ def status_of(state: RunState) -> dict[str, Any]:
         "champions": {family: result_of(c) for family, c in state.champions.items()},
         "references": {r.id: result_of(r) for r in state.references if r.test},
         "earlier": _against_earlier(state),
+        "new_occasion": _new_occasion(state),
         "front": [candidate.id for candidate in state.front()],
         "test_openings": len(state.rounds),
     }

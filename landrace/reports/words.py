@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from landrace.metrics.earlier import compared_with_earlier
 from landrace.metrics.intervals import paired_p_value
+from landrace.metrics.occasion import new_occasion
 from landrace.recipes.portfolio import backbone_named
 from landrace.runs.plan import Plan
 from landrace.runs.predictions import Predictions
@@ -64,7 +65,7 @@ def predictions_of(state: RunState, *trainings: Training) -> Predictions:
 
 
 def verdict(state: RunState) -> list[str]:
-    """The result in two sentences."""
+    """The result in a few sentences."""
     winner = state.winner or next(iter(state.ranked()), None)
     tried = count(len(state.candidates), "candidate")
     if winner is None:
@@ -77,11 +78,13 @@ def verdict(state: RunState) -> list[str]:
         ]
     low, high = winner.test.intervals["accuracy"]
     lead = f"The best of {tried} is" if state.winner else "The model is"
+    occasion = new_occasion(state, winner)
+    images = "test images" if occasion else "unseen test images"
     return [
         f"{lead} {winner.id}, {with_article(winner.description)}.",
-        f"It classified {winner.test.accuracy:.1%} of {winner.test.images:,} "
-        "unseen test images "
+        f"It classified {winner.test.accuracy:.1%} of {winner.test.images:,} {images} "
         f"correctly (95% interval {low:.1%} to {high:.1%}).",
+        *([str(occasion)] if occasion else []),
     ]
 
 

@@ -23,6 +23,8 @@ class ImageRecord:
     """The groups that the user put it in. Format 1 did not record these."""
     given_split: str | None = None
     """The split that the user put it in, with `train` for none. Format 1 did not record it."""
+    near_training: bool = False
+    """Whether it is a test image from a burst that the user's training split shares."""
 
 
 @dataclass

@@ -83,3 +83,23 @@ class ValidationLogits:
     def write(self, store: Store, checkpoint: Checkpoint) -> None:
         np.savez(file := io.BytesIO(), **vars(self))
         store.write(self.name(checkpoint), file.getvalue())
+
+
+@dataclass
+class Doubt:
+    """A training image that a model which has not seen it takes for another class."""
+
+    row: int
+    """In the manifest."""
+    predicted: int
+    picture: str = ""
+    """A JPEG, in base64."""
+
+
+def write_doubts(store: Store, training: str, doubts: list[Doubt]) -> None:
+    store.write(f"doubts/{training}.json", json.dumps(list(map(vars, doubts))).encode())
+
+
+def read_doubts(store: Store, training: str) -> list[Doubt]:
+    name = f"doubts/{training}.json"
+    return [Doubt(**each) for each in json.loads(store.read(name))] if store.exists(name) else []

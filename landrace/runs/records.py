@@ -9,6 +9,10 @@ SCORES = {"macro_f1": "macro F1", "accuracy": "accuracy"}
 """The scores that a search can go by, and their names in a sentence."""
 
 
+READER = 2
+"""Rises whenever the same files could be read to other images, labels or given splits."""
+
+
 class Role(StrEnum):
     """Why a training is in a run."""
 
@@ -75,6 +79,8 @@ class Epoch:
     """Of a probe on its training images, with each group left out in turn."""
     forward_seconds: float | None = None
     """Of a probe's backbone, for each image."""
+    burst_drop: float | None = None
+    """The accuracy that a probe loses when whole bursts are left out, and not single images."""
 
     def val_score(self, metric: str) -> float:
         return float(getattr(self, f"val_{metric}"))
@@ -152,6 +158,9 @@ class DataSummary:
     name: str = "data"
     aspect_ratio: float = 1.0
     """The usual width over height of the training images."""
+    near_training: int = 0
+    """Test images from bursts that the user's training split shares."""
+    reader: int = READER
 
     @property
     def totals(self) -> SplitCounts:

@@ -227,6 +227,12 @@ class RunState:
         return max(self.champions.values(), key=lambda c: c.mean_standing, default=None)
 
     @property
+    def best_probe(self) -> Training | None:
+        """By its loss on training images that it was not fitted to."""
+        probes = [c for c in self.candidates if c.history and c.history[-1].cv_loss is not None]
+        return min(probes, key=lambda probe: probe.history[-1].cv_loss or 0, default=None)
+
+    @property
     def best_single(self) -> Training | None:
         """The winner or, if that is an ensemble, the network that would have won without it."""
         winner = self.winner

@@ -7,12 +7,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from landrace.metrics.doubts import most_doubtful
 from landrace.recipes.families.backbone import BackboneSpec
+from landrace.runs.predictions import Doubt
 from landrace.runs.records import Epoch
 from landrace.train.device import autocast, exact_arithmetic
+from landrace.train.explain import picture
 from landrace.train.features import FeatureCache
 from landrace.train.head import Head, fit_head
-from landrace.train.loop import Trainer
+from landrace.train.loop import Trainer, joined
 
 
 class BackboneTrainer(Trainer):
@@ -55,7 +58,8 @@ class BackboneTrainer(Trainer):
         net, features = self.net.net, cache.pooled(self._spec.head_depths)
         labels, groups, classes = self.train.labels, self.train.groups, len(net.fc.bias)
         penalty = None if self._spec.is_probe else self._spec.backbone.starting_penalty
-        head = self._head = fit_head(features, labels, groups, classes, penalty)
+        bursts = self.train.bursts if self._spec.is_probe else None
+        head = self._head = fit_head(features, labels, groups, classes, penalty, bursts)
         net.feature_mean.copy_(head.mean)
         net.feature_std.copy_(head.std)
         net.fc.weight.copy_(head.weight)
@@ -65,8 +69,19 @@ class BackboneTrainer(Trainer):
         epoch = super().run_epoch()
         if self._spec.is_probe and (head := self._head):
             epoch = replace(epoch, cv_accuracy=head.cv_accuracy, cv_loss=head.cv_loss)
-            self.history[-1] = replace(epoch, forward_seconds=self._forward_seconds)
+            seconds = self._forward_seconds
+            self.history[-1] = replace(epoch, forward_seconds=seconds, burst_drop=head.burst_drop)
         return self.history[-1]
+
+    def doubts(self) -> list[Doubt] | None:
+        """Of a probe: the training images whose held-out answers most contradict their labels."""
+        if not (self._spec.is_probe and self._head):
+            return None
+        found = most_doubtful(self.train.rows, self.train.labels.numpy(), self._head.cv_logits)
+        for doubt in found:
+            position = torch.from_numpy(np.flatnonzero(self.train.rows == doubt.row))
+            doubt.picture = picture(next(self.train.batches([position]))[0], None)
+        return found
 
     def train_epoch(self, epoch: int) -> float:
         """A probe's head is already fitted, and its loss is that of the held-out answers."""
@@ -88,9 +103,9 @@ class BackboneTrainer(Trainer):
             return np.asarray(self.net.net.forward_head(self._validation_features.to(device)).cpu())
         if not self._early_features:
             return super()._validate(batch_size)
-        steps, parts = torch.arange(len(self.validation)).split(batch_size), []
+        steps = torch.arange(len(self.validation)).split(batch_size)
+        batches = zip(steps, self.validation.batches(steps), strict=True)
+        early = self._early_features[1]
         with exact_arithmetic(), autocast(device, self.step.dtype):
-            for rows, stored in zip(steps, self.validation.batches(steps), strict=True):
-                parts.append(self.net(stored, self._early_features[1][rows].to(device)).float())
-                self.beat()
-        return torch.cat(parts).cpu().numpy()
+            parts = (self.net(stored, early[rows].to(device)) for rows, stored in batches)
+            return joined(parts, len(early), self.beat)

@@ -28,6 +28,8 @@ class Head:
     bias: Tensor
     cv_accuracy: float
     cv_loss: float
+    cv_logits: NDArray[Any]
+    burst_drop: float | None = None
 
 
 def _left_out_residuals(
@@ -39,8 +41,15 @@ def _left_out_residuals(
     group, sizes = np.unique(groups, return_inverse=True, return_counts=True)[1:]
     members = torch.from_numpy(np.argsort(group, kind="stable")).split(sizes.tolist())
     for rows in (rows for rows in members if 1 < len(rows) < images):
-        influence = (basis[rows] * shrinkage) @ basis[rows].T + 1 / images
-        held_out[rows] = torch.linalg.solve(torch.eye(len(rows)) - influence, residuals[rows])
+        own = functional.pad(basis[rows] * shrinkage.sqrt(), (0, 1), value=images**-0.5)
+        if len(rows) <= own.shape[1]:
+            held_out[rows] = torch.linalg.solve(torch.eye(len(rows)) - own @ own.T, residuals[rows])
+        else:
+            # The same by Woodbury's identity, whose matrix is smaller for a large group.
+            inner = torch.eye(own.shape[1]) - own.T @ own
+            held_out[rows] = residuals[rows] + own @ torch.linalg.solve(
+                inner, own.T @ residuals[rows]
+            )
     return held_out
 
 
@@ -50,6 +59,7 @@ def fit_head(
     groups: NDArray[Any],
     classes: int,
     penalty: float | None = None,
+    bursts: NDArray[Any] | None = None,
 ) -> Head:
     """By default the penalty has the least log loss when each group is left out in turn.
 
@@ -67,15 +77,26 @@ def fit_head(
         basis = x @ rotation / values.clamp(min=1e-3).sqrt()
     values, projected = values.clamp(min=0), basis.T @ (targets - bias)
 
-    def fitted(strength: float) -> Head:
+    def held_out_logits(strength: float, left_out: NDArray[Any]) -> NDArray[Any]:
         shrinkage = values / (values + strength * width)
         residuals = targets - bias - basis @ (shrinkage[:, None] * projected)
-        held_out = targets - _left_out_residuals(basis, shrinkage, residuals, groups)
-        logits, known = (_LOGIT_SCALE * held_out).numpy(), labels.numpy()
+        held_out = targets - _left_out_residuals(basis, shrinkage, residuals, left_out)
+        return (_LOGIT_SCALE * held_out).numpy()
+
+    def accuracy(logits: NDArray[Any]) -> float:
+        return float((logits.argmax(1) == labels.numpy()).mean())
+
+    def fitted(strength: float) -> Head:
+        logits, known = held_out_logits(strength, groups), labels.numpy()
         temperature = 1.0 if penalty else fit_temperature(known, logits)
         weight = x.T @ (basis @ (projected / (values + strength * width)[:, None]))
-        scale, accuracy = _LOGIT_SCALE / temperature, float((logits.argmax(1) == known).mean())
-        loss = log_loss(known, logits / temperature)
-        return Head(mean, std, scale * weight.T, scale * bias, accuracy, loss)
+        scale, logits = _LOGIT_SCALE / temperature, logits / temperature
+        loss = log_loss(known, logits)
+        return Head(mean, std, scale * weight.T, scale * bias, accuracy(logits), loss, logits)
 
-    return min(map(fitted, [penalty] if penalty else _PENALTIES), key=lambda head: head.cv_loss)
+    heads = {strength: fitted(strength) for strength in ([penalty] if penalty else _PENALTIES)}
+    strength = min(heads, key=lambda each: heads[each].cv_loss)
+    if bursts is not None:
+        alone, whole = (held_out_logits(strength, own) for own in (np.arange(images), bursts))
+        heads[strength].burst_drop = accuracy(alone) - accuracy(whole)
+    return heads[strength]

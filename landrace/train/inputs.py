@@ -33,7 +33,8 @@ def _cached_loader(
 ) -> BatchLoader:
     part, device = context.folds[fold][split], required_device(context.gpu)
     kept = _sample(part.labels, most)
-    images = Split(file, part.rows[kept], part.labels[kept], part.groups[kept])
+    bursts = None if part.bursts is None else part.bursts[kept]
+    images = Split(file, part.rows[kept], part.labels[kept], part.groups[kept], bursts)
     return BatchLoader(images, device, False if stream else None)
 
 

@@ -10,7 +10,7 @@ from landrace.data.sources.listing import TRAIN, VALIDATION
 from landrace.models.cost import work_of
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import LoadedCheckpoint, load_latest
-from landrace.runs.predictions import ValidationLogits
+from landrace.runs.predictions import ValidationLogits, write_doubts
 from landrace.runs.records import Epoch
 from landrace.train.backbone import BackboneTrainer
 from landrace.train.checkpoint import CheckpointWriter
@@ -62,6 +62,8 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
         )
     trainer.prepare(fresh=not start)
     del start
+    if isinstance(trainer, BackboneTrainer) and (doubts := trainer.doubts()) is not None:
+        write_doubts(inputs.store, task.training, doubts)
     while True:
         seconds = trainer.run_epoch().seconds
         heartbeat.history = list(trainer.history)

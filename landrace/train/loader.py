@@ -23,9 +23,9 @@ class BatchLoader:
         self.device = device
         self.labels = torch.from_numpy(split.labels.astype(np.int64))
         self.groups = split.rows if split.groups is None else split.groups
+        self.bursts, self.rows = split.bursts, split.rows
         self.key = digest(split.file, split.rows.tobytes().hex())
         """Names these images, for what is cached of them."""
-        self._rows = split.rows
         self._pixels = np.load(split.file, mmap_mode="r")
         self._dtype = torch.from_numpy(np.empty(0, self._pixels.dtype)).dtype
         self._resident: Tensor | None = None
@@ -40,13 +40,13 @@ class BatchLoader:
                 self._resident[positions] = self._gather(positions).to(device)
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self.rows)
 
     def _gather(self, positions: Tensor) -> Tensor:
         shape = (len(positions), *self._pixels.shape[1:])
         batch = torch.empty(shape, dtype=self._dtype, pin_memory=self.device.type == "cuda")
         # Any mode but the default lets numpy write straight into `out`.
-        self._pixels.take(self._rows[positions.numpy()], 0, batch.numpy(), mode="clip")
+        self._pixels.take(self.rows[positions.numpy()], 0, batch.numpy(), mode="clip")
         return batch
 
     def batches(self, steps: Iterable[Tensor]) -> Iterator[Tensor]:

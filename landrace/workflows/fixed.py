@@ -7,10 +7,10 @@ from landrace.config import Operation
 from landrace.deploy.earlier import EarlierFolder
 from landrace.execution.pool import Pool
 from landrace.models.cost import cost_of
-from landrace.recipes.recipe import DataOptions, Recipe
+from landrace.recipes.recipe import FORMAT_1_DATA, DataOptions, Recipe
 from landrace.runs.events import Created
 from landrace.runs.recorder import Recorder
-from landrace.runs.records import DataSummary
+from landrace.runs.records import READER, DataSummary
 from landrace.runs.state import RunState
 from landrace.scheduling.pipelines import fixed_scheduler
 from landrace.scheduling.scheduler import Scheduler
@@ -55,6 +55,12 @@ class _Fixed(Workflow):
         for name in self.unset_rates & state.head.recipes.keys():
             stored = state.head.recipes[name].learning_rate
             self._recipes[name] = replace(self._recipes[name], learning_rate=stored)
+        for name, stored_recipe in state.head.recipes.items():
+            if state.head.data.reader < READER and name in self._recipes:
+                kept = {key: getattr(stored_recipe.data, key) for key in FORMAT_1_DATA}
+                recipe = self._recipes[name]
+                self._recipes[name] = replace(recipe, data=replace(recipe.data, **kept))
+        self._first = next(iter(self._recipes.values()))
         check_same_recipes(state, self._recipes, self.folds)
 
     def data_settings(self) -> tuple[DataOptions, int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from landrace.data.cache import Rows
-from landrace.data.contact_sheet import contact_sheet
+from landrace.data.contact_sheet import copies_sheet
 from landrace.data.dataset import Dataset
 from landrace.data.sources.listing import SPLITS, VALIDATION
 from landrace.execution.pool import Pool
@@ -47,7 +47,7 @@ def _keep_record(store: Store, dataset: Dataset, cache: Path, validation: Rows) 
         pixels = np.load(cache, mmap_mode="r")
         count, file = int(min(_SAMPLE_IMAGES, _SAMPLE_BYTES / pixels[0].nbytes)), io.BytesIO()
         np.savez(file, pixels=pixels[validation.rows[:count]], labels=validation.labels[:count])
-        if sheet := contact_sheet(dataset, most=12):
+        if sheet := copies_sheet(dataset, most=12):
             store.write(COPIES_PICTURE, sheet)
         store.write(VALIDATION_SAMPLE, file.getvalue())
 

@@ -7,14 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from landrace.data.dataset import Dataset, fold_datasets, load_dataset, read_dataset
 from landrace.execution.pool import LocalPool, Pool
 from landrace.reports.words import data_lines, earlier_lines
 from landrace.runs.earlier import EARLIER_WEIGHTS
 from landrace.runs.events import Created, Ended, MirrorSettings, Started
 from landrace.runs.journal import is_run
-from landrace.runs.layout import MANIFEST
-from landrace.runs.manifest import Manifest
 from landrace.runs.recorder import Recorder
 from landrace.runs.state import RunState
 from landrace.tracking.location import mirror_target
@@ -26,37 +23,15 @@ from landrace.util.guards import without_secrets
 from landrace.util.store import Store
 from landrace.util.versions import versions
 from landrace.workflows.claim import check_destination, claim
+from landrace.workflows.datasets import datasets_of
 from landrace.workflows.inputs import prepare_context
 from landrace.workflows.observer import Observer
 from landrace.workflows.request import Request
-from landrace.workflows.resume import restore_split
 from landrace.workflows.workflow import Workflow
 
 # Loading MLflow takes a core for seconds, which the workers need to start.
 _MIRROR_DELAY_SECONDS = 8
 _MIRROR_PATIENCE_SECONDS, _MIRROR_PATIENCE_ON_ERROR_SECONDS = 90, 3
-
-
-def _datasets(
-    workflow: Workflow, state: RunState, request: Request
-) -> tuple[Dataset, list[Dataset]]:
-    """The data with its split, and with that of each fold. An existing run keeps its own."""
-    (options, seed), progress = workflow.data_settings(), request.observer.progress
-    if state.exists and state.store.exists(MANIFEST):
-        stored, dataset = Manifest.read(state.store), read_dataset(request.data, options, progress)
-        restore_split(state, dataset, stored)
-        if stored.folds:
-            return dataset, [dataset.with_splits(splits) for splits in stored.folds]
-    else:
-        seen = earlier.seen if (earlier := workflow.earlier()) else None
-        dataset = load_dataset(request.data, options, seed, progress, seen)
-        if state.exists and dataset.fingerprint != state.head.data.fingerprint:
-            raise InputError(
-                f"The data has changed since {state.store} began. Choose another --out."
-            )
-    return dataset, fold_datasets(
-        dataset, workflow.folds, options, seed
-    ) if workflow.folds > 1 else []
 
 
 def _open_pool(stack: ExitStack, workflow: Workflow, observer: Observer) -> Pool:
@@ -160,7 +135,7 @@ def _run(stack: ExitStack, workflow: Workflow, recorder: Recorder, request: Requ
                 f"{state.store} holds a {state.head.command} run. Choose another --out."
             )
         workflow.adopt(state)
-    dataset, folds = _datasets(workflow, state, request)
+    dataset, folds = datasets_of(workflow, state, request)
     if not workflow.has_work(state):
         workflow.conclude(state)
         _finish_mirror(_start_mirror(stack, state), _MIRROR_PATIENCE_SECONDS, request)

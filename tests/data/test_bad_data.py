@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from landrace.data.dataset import load_dataset
+from landrace.data.loading import load_dataset
 from landrace.data.sources.detect import list_images
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError
@@ -43,7 +43,8 @@ def listed(data, table, **options):
         ("file,label\nrust000.jpg,Pepper, bell\nrust001.jpg,a", "line 2: its cells do not fit"),
         ('file,label\nrust000.jpg,"a\nrust001.jpg,b\nrust002.jpg,c', "quotation mark"),
         ("file,label\nrust000.jpg,Rust\nrust001.jpg,rust", "differ only in letter case"),
-        ("rust000.jpg,a\nrust001.jpg,b", "no header row"),
+        ("rust000.jpg,a,1\nrust001.jpg,b,2", "no header row"),
+        ("file,author\nrust000.jpg,a", "say so with --set label_column=author"),
         ("file,label\nnowhere.jpg,a", "no column names an image"),
         ("file,label\nrust000.jpg,é".encode("cp1252"), "line 2: not UTF-8"),
     ],
@@ -64,17 +65,13 @@ def test_a_missing_file_is_not_taken_for_its_namesake(data):
     assert listing.entries[-1].path == "synthetic blight/rust005.jpg"
 
 
-def test_a_short_table_does_not_replace_the_class_folders(data):
-    (data / "mistakes.csv").write_text("file,label\nrust000.jpg,synthetic blight")
-    assert len(list_images(str(data), DataOptions()).entries) == 80
-
-
 def test_a_test_folder_without_labels_is_left_alone(data, tmp_path):
     root = tmp_path / "split"
     shutil.copytree(data, root / "train")
     shutil.copytree(data / "synthetic rust", root / "Test/images")
     dataset = load_dataset(str(root), DataOptions())
-    assert dataset.notes == ["Left alone: 20 images in a test folder without labels."]
+    (note,) = dataset.notes
+    assert note.startswith("Left alone: 20 files in a test folder without labels")
     assert {
         s.entry.path.split("/")[0] for s in dataset.part("test") + dataset.part("validation")
     } == {"train"}

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from landrace.data.dataset import MET_BEFORE, load_dataset
+from landrace.data.loading import MET_BEFORE, load_dataset
 from landrace.recipes.recipe import DataOptions
 from landrace.runs.seen import Seen
 from landrace.util.errors import InputError

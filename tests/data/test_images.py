@@ -1,14 +1,19 @@
 import io
+import shutil
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
-from landrace.data.images import UnreadableImageError, open_image, resized
+from landrace.data.images import UnreadableImageError, opened, read_pixels, resized
+from landrace.data.loading import load_dataset
 from landrace.recipes.layers import Shape
+from landrace.recipes.recipe import DataOptions
+from landrace.util.errors import InputError
 
 RAMP = np.linspace(0, 255, 96)
 PIXELS = np.dstack([*np.meshgrid(RAMP, RAMP[:64]), np.full((64, 96), 90)]).astype(np.uint8)
@@ -22,6 +27,11 @@ def saved(image, kind, **options):
     return io.BytesIO(file.getvalue())
 
 
+def open_image(file):
+    with opened(file) as photo:
+        return photo.rgb.copy()
+
+
 def error(file, expected=PIXELS):
     return np.abs(np.asarray(open_image(file), float) - expected).mean()
 
@@ -33,7 +43,7 @@ def error(file, expected=PIXELS):
         ("RGB", "JPEG", {"progressive": True}),
         ("RGB", "MPO", {"save_all": True, "append_images": [Image.new("RGB", (8, 8))]}),
         ("RGBA", "PNG", {}),
-        *[("RGB", kind, {}) for kind in ("WEBP", "TIFF", "BMP", "HEIF")],
+        *[("RGB", kind, {}) for kind in ("WEBP", "TIFF", "BMP", "HEIF", "AVIF")],
     ],
 )
 def test_every_format_gives_the_picture(mode, kind, options):
@@ -54,7 +64,7 @@ def test_what_is_hidden_by_transparency_is_not_seen():
     assert error(saved(hidden, "PNG"), 0) == 0
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
 def test_the_exif_tag_turns_it_upright(kind):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -84,3 +94,46 @@ def test_unreadable_files_give_their_reason(tmp_path):
         (tmp_path / "a.jpg").write_bytes(content)
         with pytest.raises(UnreadableImageError, match=reason):
             open_image(tmp_path / "a.jpg")
+
+
+def swapped_profile():
+    """Says that the first channel is blue and the last is red."""
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return srgb.replace(b"rXYZ", b"????").replace(b"bXYZ", b"rXYZ").replace(b"????", b"bXYZ")
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "TIFF", "AVIF"])
+def test_a_colour_profile_is_applied_unless_the_recipe_says_not(kind):
+    def read(profile, applied=True):
+        file = saved(Image.fromarray(PIXELS[..., ::-1]), kind, icc_profile=profile)
+        return read_pixels(file, Shape(64, 96), applied).astype(float)
+
+    assert np.abs(read(swapped_profile()) - PIXELS).mean() < 3
+    for unchanged in (read(swapped_profile(), applied=False), read(b"damaged")):
+        assert np.abs(unchanged - PIXELS[..., ::-1]).mean() < 3
+
+
+def test_the_cache_follows_a_profile_and_the_images_name_does_not(leaves, tmp_path):
+    def cached(**options):
+        dataset = load_dataset(str(data), DataOptions(**options))
+        return dataset.fingerprint, dataset.cache([Shape(32, 32)])[Shape(32, 32)].read_bytes()
+
+    data = shutil.copytree(leaves, tmp_path / "leaves")
+    PICTURE.save(data / "synthetic rust/a.png")
+    before = cached()
+    PICTURE.save(data / "synthetic rust/a.png", icc_profile=swapped_profile())
+    assert cached(colour_profiles=False) == before
+    assert cached()[0] == before[0] and cached()[1] != before[1]
+
+
+def test_twelve_bits_floats_and_raw_files_are_named(leaves, tmp_path):
+    data = shutil.copytree(leaves, tmp_path / "leaves")
+    Image.fromarray(PIXELS[..., 0].astype(np.uint16) * 16).save(data / "synthetic rust/dark.png")
+    cv2.imwrite(str(data / "synthetic rust/a.tif"), PIXELS / np.float32(255), [259, 1])
+    dataset = load_dataset(str(data), DataOptions())
+    assert "Nearly black: 1 image (synthetic rust/dark.png)" in dataset.notes[0]
+    assert "3 bands of 32-bit floats" in dataset.skipped[0][1]
+    (data / "scab").mkdir()
+    (data / "scab/a.NEF").write_text("raw")
+    with pytest.raises(InputError, match=r"no image of scab .* format \.nef is not supported"):
+        load_dataset(str(data), DataOptions())

@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from landrace.data.dataset import CONFLICT, TWIN_OF, fold_datasets, load_dataset, read_dataset
+from landrace.data.loading import TWIN_OF, fold_datasets, load_dataset
+from landrace.data.reading import read_dataset
+from landrace.data.sample import CONFLICT
 from landrace.data.split import deal_folds, groups_per_class, hold_out
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions
@@ -59,6 +61,26 @@ def test_folds_are_even(images, folds):
     pool = {f"{label}{n}": Counter(label) for label in "ab" for n in range(images)}
     sizes = Counter((name[0], fold) for name, fold in deal_folds(pool, folds, 0).items())
     assert len(sizes) == 2 * folds and max(sizes.values()) - min(sizes.values()) <= 1
+
+
+@given(
+    st.integers(20, 60), st.lists(st.integers(100, 900), min_size=1, max_size=4), st.integers(0, 9)
+)
+def test_large_groups_leave_most_single_images_to_train_on(singles, large, seed):
+    pool = {f"g{n}": Counter(a=size) for n, size in enumerate([1] * singles + large)}
+    fractions = {"test": 0.15, "validation": 0.15}
+    moved = hold_out(pool, dict.fromkeys(pool, list(fractions)), fractions, seed)
+    assert set(moved.values()) == set(fractions) and len(moved) <= 0.6 * len(pool) + 2
+
+
+def test_one_large_group_stays_in_training_and_changes_no_share():
+    pool = {f"g{n}": Counter(a=1) for n in range(30)}
+    fractions, more = {"test": 0.15, "validation": 0.15}, pool | {"copies": Counter(a=300)}
+    plain, beside = (
+        hold_out(p, dict.fromkeys(p, list(fractions)), fractions, 0) for p in (pool, more)
+    )
+    assert beside == plain and len(plain) == 8
+    assert sorted(Counter(deal_folds(more, 5, 0).values()).values()) == [6, 6, 6, 6, 7]
 
 
 def test_the_split_follows_the_seed_and_not_the_files_names_or_place(data, leaves):
@@ -123,7 +145,7 @@ def test_a_small_class_is_unscored_and_one_scorable_class_is_refused(data):
         if name == "rust":
             assert load(data).unscored == ["synthetic rust"]
             assert load(data).summary().classes["synthetic rust"] == (2, 0, 0)
-    with pytest.raises(InputError, match="fewer than two classes that can be scored"):
+    with pytest.raises(InputError, match="three groups of images, and synthetic blight has 2"):
         load(data)
 
 

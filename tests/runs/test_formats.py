@@ -56,9 +56,17 @@ def test_a_format_1_search_resumes(unfinished):
 
 
 def test_a_format_1_training_resumes_inside_its_model_folder(unfinished):
+    # Format 1 passed over so short a table, and today it would be refused.
+    image = next(unfinished.glob("leaves/*rust/*"))
+    (unfinished / "leaves/mended.csv").write_text(f"file,label\n{image.name},synthetic blight")
+    image.rename(aside := unfinished / "aside")
+    assert "1 removed" in cli("train", "recipe.yaml", "leaves", "--out", "trained", code=2).stderr
+    aside.rename(image)
     printed = cli("train", "recipe.yaml", "leaves", "--out", "trained")
+    assert "DATA now reads differently" in " ".join(printed.stderr.split())
     assert "holds photographs" in printed.stderr and not (unfinished / "trained-run").exists()
     assert landrace.open_run("trained").status["candidates"][0]["epochs"] == 120
+    (unfinished / "leaves/mended.csv").unlink()
     assert landrace.load_model("trained").evaluate("leaves", "test")["images"] == 8
 
 
@@ -67,3 +75,9 @@ def test_a_damaged_format_1_folder_is_mended_by_exporting_again(stored, tmp_path
     (folder / "model.json").write_text("{")
     landrace.open_run(stored / "run").export(folder)
     assert landrace.load_model(folder).predict(stored / "leaf.png")[0]["label"]
+
+
+def test_a_format_1_recipe_keeps_its_split_and_its_pixels(stored):
+    options = load_recipe(stored / "model").data
+    assert not (options.group_by_time or options.group_repeats or options.colour_profiles)
+    assert load_recipe("resnet197").data.group_by_time

@@ -12,7 +12,7 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageEnhance
 
-from landrace.data.dataset import read_dataset
+from landrace.data.reading import read_dataset
 from landrace.recipes.recipe import DataOptions
 
 PLANTED = 300

@@ -37,8 +37,8 @@ RECIPE = Recipe(
 )
 
 
-@settings(max_examples=10)
-@given(st.integers(0, 99), st.sampled_from([6, 60]), st.sampled_from([1, 3]))
+@settings(max_examples=25)
+@given(st.integers(0, 99), st.sampled_from([6, 60]), st.sampled_from([1, 3, 10]))
 def test_a_heads_cross_validation_is_that_of_fitting_again(seed, width, group_size):
     rng, labels = np.random.default_rng(seed), np.arange(30) % 3
     x = rng.normal(size=(30, width)) + np.eye(width)[labels]
@@ -57,6 +57,14 @@ def test_a_heads_cross_validation_is_that_of_fitting_again(seed, width, group_si
     assert fitted.cv_loss == pytest.approx(expected, rel=1e-3)
     answers = x @ fitted.weight.numpy().T + fitted.bias.numpy()
     assert (answers.argmax(1) == Ridge(0.3 * width).fit(x, targets).predict(x).argmax(1)).all()
+
+
+def test_a_head_that_only_knows_each_burst_by_sight_loses_its_accuracy_without_it():
+    rng, bursts = np.random.default_rng(0), np.arange(200) // 5
+    x = rng.normal(size=(40, 80))[bursts] + 0.1 * rng.normal(size=(200, 80))
+    labels, alone = torch.tensor(bursts % 2), np.arange(200)
+    fitted = head.fit_head(torch.tensor(x).float(), labels, alone, 2, bursts=bursts)
+    assert fitted.cv_accuracy == 1 and fitted.burst_drop == pytest.approx(0.5, abs=0.2)
 
 
 @pytest.fixture

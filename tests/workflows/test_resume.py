@@ -3,14 +3,15 @@
 import pytest
 
 from landrace.config import search_settings
-from landrace.data.dataset import load_dataset, read_dataset
+from landrace.data.loading import load_dataset
+from landrace.data.reading import read_dataset
 from landrace.recipes.recipe import DataOptions
 from landrace.runs.events import Created
 from landrace.runs.records import DataSummary
 from landrace.runs.state import RunState
 from landrace.util.errors import InputError
 from landrace.util.store import Store
-from landrace.workflows import resume
+from landrace.workflows import datasets, resume
 
 
 def run_with(tmp_path, **changes):
@@ -48,7 +49,7 @@ def test_the_split_survives_a_change_in_how_groups_are_found(leaves, tmp_path):
     )
     for sample in later.samples:
         sample.group = sample.label
-    resume.restore_split(run_with(tmp_path), later, first.manifest())
+    datasets.restore_split(run_with(tmp_path), later, first.manifest())
     assert later.manifest() == first.manifest() and later.fingerprint == first.fingerprint
 
 
@@ -56,4 +57,4 @@ def test_a_change_in_the_users_own_groups_is_refused(leaves, tmp_path):
     first = load_dataset(str(leaves), DataOptions())
     later = read_dataset(str(leaves), DataOptions(group_pattern="^rust00"))
     with pytest.raises(InputError, match="10 regrouped"):
-        resume.restore_split(run_with(tmp_path), later, first.manifest())
+        datasets.restore_split(run_with(tmp_path), later, first.manifest())

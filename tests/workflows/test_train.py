@@ -9,7 +9,7 @@ from torch.nn.utils import parameters_to_vector
 import landrace
 from landrace.config import load_recipe
 from landrace.data.cache import Split
-from landrace.data.dataset import load_dataset
+from landrace.data.loading import load_dataset
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import DataOptions
 from landrace.train.loader import BatchLoader

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import landrace
-from landrace.data.images import files_below
+from landrace.data.files import files_below
 from landrace.util.cache_folder import CACHE_NAME
 from tests.support.commands import cli, cli_json
 

@@ -11,7 +11,7 @@ from timm.optim import create_optimizer_v2
 from torch import nn
 
 from landrace.data.dataset import Dataset
-from landrace.data.images import open_image
+from landrace.data.images import opened
 from landrace.models.weights import find_weights
 from landrace.recipes.layers import image_shape
 from landrace.train.device import autocast, best_device, compute_type, keep_freed_memory
@@ -42,7 +42,8 @@ class _Images(torch.utils.data.Dataset):
 
     def __getitem__(self, index: int):
         sample = self.samples[index]
-        return self.transform(open_image(sample.entry.file)), self.classes.index(sample.label)
+        with opened(sample.entry.file) as photo:
+            return self.transform(photo.rgb), self.classes.index(sample.label)
 
 
 def _rate(progress: float) -> float:

@@ -53,24 +53,27 @@ def _new_index(sample: Array, vectors: int) -> Any:
 
 
 def _neighbours(
-    records: Records, vectors_of: Callable[[Record], Array], task: str, progress: Progress
+    records: Records,
+    names: list[str],
+    vectors_of: Callable[[Record], Array],
+    task: str,
+    progress: Progress,
 ) -> Iterator[tuple[int, Array, Array]]:
     """For each image, the images that own the vectors nearest to its own, and the distances."""
-    names = records.identities()
-    per_image = max(1, *(len(vectors_of(records[name])) for name in names[:50]))
+    per_image = max(1, *(len(vectors_of(records.record(name))) for name in names[:50]))
     wanted = int(100 * (per_image * len(names)) ** 0.5 / per_image)
-    sample = np.vstack([vectors_of(records[name]) for name in names[:wanted]])
+    sample = np.vstack([vectors_of(records.record(name)) for name in names[:wanted]])
     index, starts = _new_index(sample, per_image * len(names)), range(0, len(names), _CHUNK)
     counts: list[int] = []
     for start in starts:
-        blocks = [vectors_of(records[name]) for name in names[start : start + _CHUNK]]
+        blocks = [vectors_of(records.record(name)) for name in names[start : start + _CHUNK]]
         counts += map(len, blocks)
         index.add(np.vstack(blocks))
         progress(task, len(counts) // 2, len(names))
     # faiss answers -1 where it has no neighbour, which lands on the last element.
     owners = np.append(np.repeat(np.arange(len(names), dtype=np.int32), counts), -1)
     for start in starts:
-        blocks = [vectors_of(records[name]) for name in names[start : start + _CHUNK]]
+        blocks = [vectors_of(records.record(name)) for name in names[start : start + _CHUNK]]
         distances, found = index.search(np.vstack(blocks), _NEIGHBOURS + 1)
         end = 0
         for image, block in enumerate(blocks, start):
@@ -80,17 +83,19 @@ def _neighbours(
         progress(task, (len(names) + start + len(blocks)) // 2, len(names))
 
 
-def find_copies(records: Records, progress: Progress) -> list[tuple[str, str]]:
-    """Pairs of identities. Images are taken in the order of those, not of their files."""
+def find_copies(records: Records, names: list[str], progress: Progress) -> list[tuple[str, str]]:
+    """Pairs among `names`, which are sorted identities."""
     # On macOS faiss and torch each bring an OpenMP, and two thread pools crash each other.
     faiss.omp_set_num_threads(1 if sys.platform == "darwin" else cores())
-    names, whole, part = records.identities(), set(), set()
+    whole, part = set(), set()
     if len(names) < 2:
         return []
-    for image, near, distances in _neighbours(records, _outline, "Comparing thumbnails", progress):
+    for image, near, distances in _neighbours(
+        records, names, _outline, "Comparing thumbnails", progress
+    ):
         close = near[(near >= 0) & (distances < 0.06)].tolist()
         whole |= {(min(image, other), max(image, other)) for other in close}
-    for image, near, _ in _neighbours(records, _strongest, "Comparing details", progress):
+    for image, near, _ in _neighbours(records, names, _strongest, "Comparing details", progress):
         # A feature votes once for an image, however many alike features that image has.
         near = np.sort(near, axis=1)
         voted = near[(near >= 0) & (np.diff(near, axis=1, prepend=-1) != 0)]
@@ -102,7 +107,7 @@ def find_copies(records: Records, progress: Progress) -> list[tuple[str, str]]:
     def verified(pairs: list[tuple[int, int]]) -> list[tuple[str, str]]:
         found = []
         for pair in pairs:
-            a, b = (records[names[index]] for index in pair)
+            a, b = (records.record(names[index]) for index in pair)
             if same_whole(a, b) or (pair in part and same_part(a, b)):
                 found.append((names[pair[0]], names[pair[1]]))
         return found

@@ -1,7 +1,6 @@
 """What copy detection remembers of each image: a thumbnail and its SIFT features."""
 
-import threading
-from typing import IO, Any
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -51,23 +50,7 @@ def describe(image: Image.Image) -> Record:
     return record
 
 
-class Records:
-    """Records in a scratch file, since those of a large dataset would fill the memory."""
+class Records(Protocol):
+    """Records on disk, since those of a large dataset would fill the memory."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._lock = file, threading.Lock()
-        self._slots: dict[str, int] = {}
-
-    def add(self, identity: str, record: Record) -> None:
-        """Identical pixels are stored once. Add every record before reading any."""
-        if identity not in self._slots:
-            self._slots[identity] = len(self._slots)
-            self._file.write(record.tobytes())
-
-    def identities(self) -> list[str]:
-        return sorted(self._slots)
-
-    def __getitem__(self, identity: str) -> Record:
-        with self._lock:
-            self._file.seek(self._slots[identity] * RECORD.itemsize)
-            return np.frombuffer(self._file.read(RECORD.itemsize), RECORD).reshape(())
+    def record(self, identity: str) -> Record: ...

@@ -1,6 +1,7 @@
 """Unpack a zip or tar into the cache, within limits and never outside its folder."""
 
 import lzma
+import os
 import shutil
 import tarfile
 import zipfile
@@ -12,7 +13,7 @@ from typing import IO
 
 from filelock import FileLock
 
-from landrace.data.images import is_clutter
+from landrace.data.files import MAX_DEPTH, is_clutter
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError
 from landrace.util.files import atomic_write, in_units, require_space
@@ -70,11 +71,17 @@ def _tar_members(path: Path) -> Iterator[Member]:
                 # A link becomes a copy of the member that it names, and never a link on disk.
                 try:
                     target = archive.extractfile(info)
-                except (KeyError, RecursionError):
+                except RecursionError:
+                    raise InputError(f"{path}: {info.name} is a link to itself.") from None
+                except KeyError:
                     raise InputError(f"{path}: {info.name} links outside the archive.") from None
                 if target:
                     size = target.seek(0, 2)
                     yield info.name, size, partial(archive.extractfile, info)
+        # tarfile takes a cut between two members for the end, which is a block of zeros.
+        archive.fileobj.seek(archive.offset)
+        if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+            raise EOFError("it stops before its end mark")
 
 
 def unpack_archive(path: Path) -> Path:
@@ -88,11 +95,24 @@ def unpack_archive(path: Path) -> Path:
             inside = PureWindowsPath(name)
             if inside.anchor or ".." in inside.parts:
                 raise InputError(f"{path}: the path {name} leads outside the archive.")
+            if len(inside.parts) > MAX_DEPTH or any(
+                len(os.fsencode(p)) > 255 for p in inside.parts
+            ):
+                raise InputError(
+                    f"{path}: the path {name[:100]} is too long or too deep to unpack."
+                )
             if any(map(is_clutter, inside.parts)) or (source := opener()) is None:
                 continue
             target = folder.joinpath(*inside.parts)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with source, target.open("wb") as output:
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                output = target.open("wb")
+            except (FileExistsError, NotADirectoryError, IsADirectoryError):
+                raise InputError(
+                    f"{path}: {name} needs a name that the archive gives to both a file and a "
+                    "folder. Pack it again without one of them."
+                ) from None
+            with source, output:
                 shutil.copyfileobj(source, output)
 
     def checked(folder: Path) -> None:

@@ -9,16 +9,22 @@ from typing import Annotated, Any
 
 import msgspec
 
-from landrace.data.sources.listing import SPLITS, TRAIN, Entry, Listing, clean, split_named
+from landrace.data.sources.listing import SPLITS, TRAIN, Entry, Listing
+from landrace.data.sources.names import clean, label_name, split_named
+from landrace.data.sources.sheets import TABLE_SUFFIXES
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError, check_format, suggest
 from landrace.util.store import is_remote
 from landrace.util.yamlfile import read_yaml
 
 DESCRIPTION_FORMAT = 1
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+YAML_SUFFIXES = (".yaml", ".yml")
 ClassName = Annotated[str, msgspec.Meta(min_length=1)]
 ClassNames = ClassName | list[ClassName]
+
+
+def _is_true(text: str | None) -> bool:
+    return (text or "").lower() in ("true", "yes")
 
 
 class _Section(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -45,6 +51,20 @@ class Source(_Section):
     group_column: str | None = None
     group_pattern: str | None = None
     group_by_subfolder: str | None = None
+    labels_from: str | None = None
+    label_pattern: str | None = None
+    image_folder: str | None = None
+    fold: Annotated[str, msgspec.Meta(pattern=r"^\d{1,9}$")] | None = None
+    own_groups: str | None = None
+    """Whether its groups differ from those of the same name in other sources."""
+
+    @property
+    def prefix(self) -> str:
+        """What the paths of its images are shown to start with."""
+        shown = self.path.replace("\\", "/")
+        is_table = shown.lower().endswith((*TABLE_SUFFIXES, ".parquet"))
+        folder = os.path.dirname(shown) if is_table else shown
+        return f"{folder.rstrip('/')}/" if folder else ""
 
     def location(self, description: Path) -> str:
         """A relative path starts from the folder of the `description` file."""
@@ -55,7 +75,9 @@ class Source(_Section):
         names = vars(base).keys() & self.__struct_fields__
         own = {name: value for name in names if (value := getattr(self, name))}
         if self.group_by_subfolder:
-            own["group_by_subfolder"] = self.group_by_subfolder.lower() in ("true", "yes")
+            own["group_by_subfolder"] = _is_true(self.group_by_subfolder)
+        if self.fold:
+            own["fold"] = int(self.fold)
         return replace(base, **own)
 
 
@@ -82,6 +104,8 @@ def parse_description(path: Path) -> Description:
     """Check a description against its schema. A lone source or a bare path may stand for a list."""
     content = read_yaml(path)
     check_format(path, content.pop("format", DESCRIPTION_FORMAT), DESCRIPTION_FORMAT)
+    if "sources" not in content and "train" in content:
+        raise InputError(f"{path} is another tool's file. Give the folder of the images as DATA.")
     sources = content.get("sources") or []
     items = sources if isinstance(sources, list) else [sources]
     content["sources"] = [item if isinstance(item, dict) else {"path": item} for item in items]
@@ -106,12 +130,16 @@ def _relabel(path: Path, section: _Section, listing: Listing) -> None:
         *((old, clean(new)) for new, names in merges for old in _names(names)),
         *((old, None) for old in _names(section.drop)),
     ]
-    present, becomes = {entry.label for entry in listing.entries}, dict(changes)
+    present = {entry.label for entry in listing.entries}
+    changes = [(old if old in present else label_name(old) or old, new) for old, new in changes]
+    becomes = dict(changes)
     for old, new in changes:
         if old not in present:
             raise InputError(f"{path}: there is no class {old}. {suggest(old, present)}")
         if becomes[old] != new:
             raise InputError(f"{path}: the class {old} is renamed, merged or dropped twice.")
+    dropped = (entry.path for entry in listing.entries if not becomes.get(entry.label, entry.label))
+    listing.leave_alone(dropped, "of classes that the description drops")
     listing.entries = [e for e in listing.entries if becomes.get(e.label, e.label)]
     for entry in listing.entries:
         entry.label = becomes.get(entry.label) or entry.label
@@ -122,7 +150,7 @@ def read_description(
 ) -> Listing:
     """The images of all of a description's sources, each of which `read_source` lists."""
     description, merged, given_splits = parse_description(path), Listing(), list[Entry]()
-    for number, source in enumerate(description.sources):
+    for number, source in enumerate(description.sources, 1):
         location, split = source.location(path), split_named(source.split or "")
         if source.split and not split:
             raise InputError(
@@ -133,12 +161,13 @@ def read_description(
             raise InputError(f"{path}: {location} does not exist." + (f" {where}" if where else ""))
         listing = read_source(location, source.options(options))
         _relabel(path, source, listing)
-        shown = source.path.replace("\\", "/")
-        prefix = os.path.dirname(shown) if shown.lower().endswith(_TABLE_SUFFIXES) else shown
         has_splits = split or any(entry.split != TRAIN for entry in listing.entries)
         for entry in listing.entries:
-            entry.path = f"{prefix.rstrip('/')}/{entry.path}" if prefix else entry.path
-            entry.source, entry.split = number, split or entry.split
+            entry.path, entry.split = source.prefix + entry.path, split or entry.split
+            if _is_true(source.own_groups):
+                entry.group_names = tuple(f"source {number} {n}" for n in entry.group_names)
+        listing.left_alone = {source.prefix + p: why for p, why in listing.left_alone.items()}
+        merged.folds = merged.folds or listing.folds
         given_splits += listing.entries if has_splits else []
         merged.extend(listing)
     _relabel(path, description, merged)

@@ -6,16 +6,27 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import unquote
 
-from landrace.data.images import files_below, is_image_name
-from landrace.data.sources.listing import clean, split_named
+from landrace.data.files import MAX_DEPTH, files_below, is_image_name, suffix_of
+from landrace.data.sources.names import clean, split_named
 from landrace.util.errors import InputError, some
+
+_LABEL_STUDIO_PREFIX = re.compile(r"(?<=/upload/)(\d+/)?[0-9a-f]{8}-")
+
+
+def _original(name: str) -> str:
+    """A file's name from before a web address or an upload to Label Studio changed it."""
+    address = name.partition("/local-files/?d=")[2] or name.partition("?")[0]
+    return _LABEL_STUDIO_PREFIX.sub("", unquote(address))
 
 
 def _parts(name: str) -> tuple[str, ...]:
     """Folders and the file's stem, as a Windows or macOS disk would compare them."""
     text = clean(os.path.splitext(name)[0] if is_image_name(name) else name).casefold()
-    return tuple(part for part in text.replace("\\", "/").split("/") if part not in ("", "."))
+    # Label Studio turns spaces into underscores.
+    parts = text.replace(" ", "_").replace("\\", "/").split("/")
+    return tuple(part for part in parts if part not in ("", "."))
 
 
 def _narrow(paths: list[str], name: str, label: str, split: str | None) -> list[str]:
@@ -45,9 +56,15 @@ class Locator:
         return "/".join(p for p in re.split(r"[/\\:]", plain) if p not in ("", ".."))
 
     @cached_property
+    def images(self) -> list[str]:
+        if self._images is None:
+            return list(filter(is_image_name, files_below(self.root)))
+        return self._images
+
+    @cached_property
     def _by_stem(self) -> dict[str, list[tuple[tuple[str, ...], str]]]:
         index = defaultdict(list)
-        for path in self._images or filter(is_image_name, files_below(self.root)):
+        for path in self.images:
             parts = _parts(path)
             index[parts[-1]].append((parts, path))
         return index
@@ -58,14 +75,23 @@ class Locator:
 
     def matches(self, names: Sequence[str], base: str = "") -> list[list[str]]:
         """The files that each name could mean. `base` is the table's folder below the root."""
-        direct = [self._inside(os.path.join(base, name)) for name in names]
-        found = [[path] if os.path.isfile(self.root / path) else [] for path in direct]
+        found = self._matches(names, base)
+        if all(found) or (originals := list(map(_original, names))) == list(names):
+            return found
+        return max(found, self._matches(originals, base), key=lambda each: sum(map(bool, each)))
+
+    def _at(self, path: str) -> list[str]:
+        may_be_image = is_image_name(path) or not suffix_of(path)
+        return [path] if may_be_image and os.path.isfile(os.path.join(self.root, path)) else []
+
+    def _matches(self, names: Sequence[str], base: str) -> list[list[str]]:
+        found = [self._at(self._inside(os.path.join(base, name))) for name in names]
         if all(found):
             return found
         # Paths from another machine lose their leading folders, the same number in every row,
         # so that a missing file is never taken for its namesake in another class.
         parts = [_parts(name) for name in names]
-        for dropped in range(max(map(len, parts))):
+        for dropped in range(min(max(map(len, parts)), MAX_DEPTH)):
             tried = [f or self._ending_in(p[dropped:]) for f, p in zip(found, parts, strict=True)]
             if sum(map(bool, tried)) >= len(names) / 2:
                 return tried

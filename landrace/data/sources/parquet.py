@@ -10,14 +10,24 @@ from pyarrow.parquet import ParquetFile
 
 from landrace.data.sources import columns
 from landrace.data.sources.archives import check_expansion, unpacked
-from landrace.data.sources.columns import ambiguous, pick_column
-from landrace.data.sources.listing import TEST, Entry, Listing, clean, split_named
+from landrace.data.sources.columns import ambiguous, is_required, no_such_column, pick_column
+from landrace.data.sources.listing import TEST, Entry, Listing
+from landrace.data.sources.names import clean, group_name, label_name, plain_name, split_named
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError
 
 
+def _pick(
+    path: Path, schema: Any, role: str, chosen: str | None, usual: re.Pattern[str]
+) -> int | None:
+    index = pick_column(path, schema.names, role, chosen, usual)
+    if chosen and index is None and is_required(chosen):
+        raise no_such_column(path, role, chosen, schema.names)
+    return index
+
+
 def _image_column(path: Path, schema: Any, chosen: str | None) -> str:
-    if (index := pick_column(path, schema.names, "image", chosen, ())) is not None:
+    if (index := _pick(path, schema, "image", chosen, columns.NO_NAMES)) is not None:
         return str(schema.names[index])
     found = [field.name for field in schema if "binary" in str(field.type)]
     if not found:
@@ -36,8 +46,8 @@ def _read_shard(path: Path, shown: str, options: DataOptions) -> Listing:
     info = json.loads((schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
     names = {k: v["names"] for k, v in info.get("features", {}).items() if "names" in v}
 
-    def column(role: str, chosen: str | None, usual: Any) -> list[Any]:
-        index = pick_column(path, schema.names, role, chosen, usual)
+    def column(role: str, chosen: str | None, usual: re.Pattern[str]) -> list[Any]:
+        index = _pick(path, schema, role, chosen, usual)
         if index is None:
             return [None] * meta.num_rows
         name = schema.names[index]
@@ -52,8 +62,10 @@ def _read_shard(path: Path, shown: str, options: DataOptions) -> Listing:
             content = cell.get("bytes") if isinstance(cell, dict) else cell
             (folder / str(row)).write_bytes(content or b"")
 
-    class_columns = set(map(columns.plain_name, names)) - columns.SPLIT_NAMES - columns.GROUP_NAMES
-    labels = column("label", options.label_column, class_columns or columns.LABEL_NAMES)
+    others = (columns.SPLIT_NAMES, columns.GROUP_NAMES)
+    classes = [plain_name(n) for n in names if not any(columns.is_named(n, o) for o in others)]
+    usual = re.compile("|".join(classes)) if classes else columns.LABEL_NAMES
+    labels = column("label", options.label_column, usual)
     splits = column("split", options.split_column, columns.SPLIT_NAMES)
     groups = column("group", options.group_column, columns.GROUP_NAMES)
     files = [None] * meta.num_rows
@@ -61,19 +73,17 @@ def _read_shard(path: Path, shown: str, options: DataOptions) -> Listing:
         files = shard.read([f"{image}.path"]).flatten().column(0).to_pylist()
     whole_split = next(filter(None, map(split_named, re.split(r"[/._-]", shown)[::-1])), None)
 
-    folder, listing, held_out = unpacked([path], unpack), Listing(), 0
+    folder, listing = unpacked([path], unpack), Listing()
     for row, label in enumerate(labels):
         split = split_named(str(splits[row])) or whole_split
         name = f"{shown}/{row}/{Path(files[row] or '').name}".rstrip("/")
-        group = None if groups[row] in (None, "") else str(groups[row])
-        if label not in (None, "", -1):
-            entry = Entry(name, f"{folder}/{row}", clean(str(label)), split, group)
-            listing.entries.append(entry)
+        named = (f"group:{group}",) if (group := group_name(str(groups[row]))) else ()
+        if label not in (None, -1) and (text := label_name(clean(str(label)))):
+            listing.entries.append(Entry(name, f"{folder}/{row}", text, split, named))
         elif split == TEST:
-            held_out += 1
+            listing.leave_alone([name], "of the test split without labels")
         else:
             listing.unlabelled.append((name, "no label; name its column with label_column"))
-    listing.leave_alone(held_out, f"test images without labels in {shown}")
     return listing
 
 

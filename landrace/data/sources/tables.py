@@ -1,155 +1,186 @@
-"""Read labels, splits and groups from a table of images."""
+"""What one table says about the images: labels, splits, folds and groups, or some of those."""
 
-import json
 import os
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from landrace.data.sources import columns
-from landrace.data.sources.columns import NotATableError, ambiguous, pick_column, plain_name
-from landrace.data.sources.listing import TEST, Entry, Listing, clean, split_named
+from landrace.data.sources import columns, label_columns
+from landrace.data.sources.columns import columns_named, pick_column
+from landrace.data.sources.image_column import UnrelatedTableError, image_column, is_row_numbers
+from landrace.data.sources.listing import TRAIN
 from landrace.data.sources.locate import Locator
+from landrace.data.sources.names import (
+    group_name,
+    label_name,
+    plain_name,
+    split_named,
+    suggests_labels,
+)
 from landrace.data.sources.sheets import Sheet, read_sheet
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError
 
-_YES = frozenset({"1", "1.0", "1,0", "1.00", "true"})
-_NO = frozenset({"0", "0.0", "0,0", "0.00", "false", ""})
-_MAX_MAP_BYTES = 1_000_000
+_PREDICTIONS_FILE = re.compile(r"predict|(^|[\W_])preds?([\W_]|$)|submission", re.IGNORECASE)
+_PREDICTED = re.compile(r"pred(icted|iction)?(label|class)?")
 
 
-def _group_name(cell: str) -> str | None:
-    """R, pandas and spreadsheets each have a way to write an empty cell, and to write 12."""
-    name = re.sub(r"(?<=\d)\.0$", "", cell.casefold())
-    return None if name in ("", "na", "nan", "n/a", "#n/a", "null", "none") else name
+class DetectionTableError(UnrelatedTableError):
+    """The file marks objects in images."""
 
 
-def _image_column(path: Path, sheet: Sheet, chosen: str | None, locator: Locator, base: str) -> int:
-    """The column that the user chose, or else the one whose cells name files that exist."""
-    if (index := pick_column(path, sheet.header, "image", chosen, ())) is not None:
+@dataclass(eq=False)
+class Table:
+    """Each list has an item for each row that names an image, or is empty if it does not apply."""
+
+    name: str
+    """Its path below the root."""
+    header: list[str]
+    lines: list[int] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    """For each column that could hold them."""
+    splits: list[str | None] = field(default_factory=list)
+    folds: list[str] = field(default_factory=list)
+    groups: list[str | None] = field(default_factory=list)
+    group_column: str | None = None
+    split: str | None = None
+    """The split that the table's own name stands for."""
+    by_row_number: bool = False
+    """Whether it may match the images only by chance."""
+    no_labels: InputError | None = None
+    """Why none of its columns is taken for labels, if one might be meant for them."""
+    class_maps: list[str] = field(default_factory=list)
+    lines_without_image: list[int] = field(default_factory=list)
+
+
+def _base(name: str) -> str:
+    return os.path.dirname(name)
+
+
+def _with_image_column(
+    name: str, locator: Locator, options: DataOptions, peek: bool
+) -> tuple[Sheet, int]:
+    path = locator.root / name
+    sheet = read_sheet(path, peek)
+    boxes = columns_named(sheet.header, None, columns.BOX_NAMES)
+    if boxes and not options.label_column:
+        raise DetectionTableError(
+            f"{path} marks objects for detection, in its column {sheet.header[boxes[0]]}. "
+            "landrace classifies whole images: crop the objects into class folders."
+        )
+    image = image_column(path, sheet, options.image_column, locator, _base(name))
+    top = sheet.header[image]
+    if top and not columns.is_named(top, columns.IMAGE_NAMES) and not options.image_column:
+        sheet = sheet.without_header() if locator.matches([top], _base(name))[0] else sheet
+    return sheet, image
+
+
+def peek_header(name: str, locator: Locator, options: DataOptions) -> list[str]:
+    """A table's header, from its first rows. It raises unless those are about the images."""
+    return _with_image_column(name, locator, options, peek=True)[0].header
+
+
+def holds_predictions(name: str, header: list[str]) -> bool:
+    plain = list(map(plain_name, header))
+    ours = plain[:3] == ["path", "label", "confidence"]
+    named = _PREDICTIONS_FILE.search(os.path.basename(name))
+    return ours or bool(named) or any(map(_PREDICTED.fullmatch, plain))
+
+
+def _split_column(path: Path, sheet: Sheet, names: list[str], chosen: str | None) -> int | None:
+    """One with a usual name, or else any that holds the names of several splits and no more."""
+    if (index := pick_column(path, names, "split", chosen, columns.SPLIT_NAMES)) is not None:
         return index
-    usual = [i for i, name in enumerate(sheet.header) if plain_name(name) in columns.IMAGE_NAMES]
-    step = max(1, len(sheet.rows) // 200)
-    for indexes in (usual, range(len(sheet.header))):
-        found = {i: locator.matches(sheet.column(i)[::step], base) for i in indexes}
-        hits = {i: sum(map(bool, files)) for i, files in found.items() if any(files)}
-        best = [i for i in hits if hits[i] > max(hits.values()) / 2]
-        # Columns that name the same files, such as an id and a path, are one answer.
-        exact = min(best, key=lambda i: sum(map(len, found[i])) - 2 * hits[i], default=None)
-        if exact is None:
-            continue
-        pairs = (pair for i in best for pair in zip(found[exact], found[i], strict=True))
-        if any(own and other and not {*own} <= {*other} for own, other in pairs):
-            raise ambiguous(path, "image", [sheet.header[i] for i in best])
-        return exact
-    raise NotATableError(
-        f"{path}: no column names an image in or below {locator.root}. Put the table beside the "
-        "images or their folder, or give their paths in it."
-    )
+    for index in () if chosen else (index for index, name in enumerate(names) if name):
+        cells = set(sheet.column(index)) - {""}
+        if 1 < len(cells) < 10 and all(map(split_named, cells)):
+            return index
+    return None
 
 
-def _one_hot(path: Path, sheet: Sheet, flags: list[int]) -> list[str]:
-    labels = []
-    for line, cells in sheet.rows:
-        marked = [sheet.header[index] for index in flags if cells[index].lower() in _YES]
-        if len(marked) > 1:
+def _splits(path: Path, sheet: Sheet, index: int) -> list[str | None]:
+    name, cells = sheet.header[index], sheet.column(index)
+    meaning = {cell: split_named(cell) for cell in set(cells)}
+    flagged = split_named(plain_name(name).removeprefix("is"))
+    if flagged and {cell.lower() for cell in meaning} <= label_columns.YES | label_columns.NO:
+        other = "test" if flagged == TRAIN else TRAIN
+        meaning = {
+            cell: flagged if cell.lower() in label_columns.YES else other for cell in meaning
+        }
+    for line, row in sheet.rows:
+        if row[index] and not meaning[row[index]]:
             raise InputError(
-                f"{path}, line {line}: marked as both {marked[0]} and {marked[1]}. "
-                "Give each image one class, or choose a column with --set label_column=NAME."
+                f"{path}, line {line}: {name} is {row[index]}, not train, validation "
+                "or test. Correct it, or ignore the column with --set split_column=none."
             )
-        labels.append(marked[0] if marked else "")
-    return labels
+    return [meaning[cell] for cell in cells]
 
 
-def _labels(path: Path, sheet: Sheet, chosen: str | None, taken: set[int | None]) -> list[str]:
-    """Each row's label, from one column or from one-hot columns. It is empty if there is none."""
-    free = [
-        index
-        for index, name in enumerate(sheet.header)
-        if name and index not in taken and plain_name(name) not in columns.IMAGE_NAMES
-    ]
-    flags = [i for i in free if {cell.lower() for cell in sheet.column(i)} <= _YES | _NO]
-    flags = [i for i in flags if any(sheet.column(i))]
-    named = {i for i in free if plain_name(sheet.header[i]) in columns.LABEL_NAMES}
-    if not chosen and len(flags) > 1 and named <= {*flags}:
-        one_each = (sum(cells[i].lower() in _YES for i in flags) == 1 for _, cells in sheet.rows)
-        if not named or sum(one_each) > 0.9 * len(sheet.rows):
-            return _one_hot(path, sheet, flags)
-    index = pick_column(path, sheet.header, "label", chosen, columns.LABEL_NAMES)
-    if index is None and len(free) > 1:
-        raise ambiguous(path, "label", [sheet.header[i] for i in free])
-    if index is None and not free:
-        return [""] * len(sheet.rows)
-    return sheet.column(free[0] if index is None else index)
+def _why_no_labels(path: Path, sheet: Sheet, free: list[int]) -> InputError | None:
+    if not any(sheet.header):
+        return InputError(f"{path} has no header row. Add one, such as: image,label")
+    names = [sheet.header[index] for index in free]
+    if len(names) == 1:
+        return InputError(
+            f"{path} has no column that is named as a label. If {names[0]} is what to predict, "
+            f"say so with {columns.choices('label_column', names)}"
+        )
+    return label_columns.unclear_labels(path, sheet, free) if names else None
 
 
-def _class_names(folder: Path, labels: set[str]) -> dict[str, str]:
-    """Names for numeric labels, from a JSON map beside the table."""
-    numbers = {label: label.removesuffix(".0") for label in labels if label}
-    if not all(number.isdigit() for number in numbers.values()):
-        return {}
-    maps = {}
-    for path in sorted(folder.glob("[!.]*.json")):
-        try:
-            names = path.stat().st_size < _MAX_MAP_BYTES and json.loads(path.read_bytes())
-        except (ValueError, RecursionError):
-            raise InputError(f"{path} is not valid JSON. Mend it or move it away.") from None
-        if not (isinstance(names, dict) and names and all(map(str.isdigit, names))):
-            continue
-        if all(isinstance(name, str) for name in names.values()):
-            if missing := sorted(set(numbers.values()) - names.keys()):
-                raise InputError(f"{path} has no name for the label {missing[0]}. Add one.")
-            maps[path.name] = {label: clean(names[number]) for label, number in numbers.items()}
-    if len({str(names) for names in maps.values()}) > 1:
-        raise InputError(f"{folder}: {' and '.join(maps)} name the classes differently. Keep one.")
-    return next(iter(maps.values()), {})
+def _read_labels(
+    table: Table, path: Path, sheet: Sheet, free: list[int], image: int, options: DataOptions
+) -> None:
+    table.labels = label_columns.label_columns(path, sheet, free, options.label_column)
+    trusted = table.split or options.labels_from == table.name or suggests_labels(path.stem)
+    if trusted and not any(sheet.header):
+        listed = label_columns.listed_labels(path, sheet, image)
+        if label_columns.are_boxes(listed[:100]):
+            raise InputError(f"{path} lists boxes for detection. landrace classifies whole images.")
+        table.labels = {"second column": listed} if any(listed) else {}
+    if not table.labels and (any(sheet.header) or any(any(row[1:]) for _, row in sheet.rows)):
+        table.no_labels = _why_no_labels(path, sheet, free)
+    for column, labels in table.labels.items():
+        maps, names = label_columns.class_map(path.parent, set(labels))
+        table.labels[column] = [names.get(label, label) for label in labels]
+        table.class_maps += [os.path.join(_base(table.name), each) for each in maps]
 
 
 def read_table(
-    path: Path, options: DataOptions, locator: Locator, split: str | None = None
-) -> Listing:
-    """`split` is for a table that holds one split, such as test.csv."""
-    sheet, base = read_sheet(path), os.path.relpath(path.parent, locator.root)
-    if not sheet.rows:
-        raise NotATableError(f"{path} has no rows below its header.")
-    base, header = "" if base == "." else base, sheet.header
-    image = _image_column(path, sheet, options.image_column, locator, base)
-    label = pick_column(path, header, "label", options.label_column, ())
-    others = ["" if index in (image, label) else name for index, name in enumerate(header)]
-    splits = pick_column(path, others, "split", options.split_column, columns.SPLIT_NAMES)
+    name: str, locator: Locator, options: DataOptions, split: str | None = None
+) -> Table:
+    """`name` is below the locator's root. `split` is for a table such as test.csv."""
+    path = locator.root / name
+    whole, image = _with_image_column(name, locator, options, peek=False)
+    sheet = Sheet(whole.header, [row for row in whole.rows if row[1][image]])
+    table = Table(name, sheet.header, [line for line, _ in sheet.rows], split=split)
+    table.lines_without_image = [line for line, cells in whole.rows if not cells[image]]
+    cells = sheet.column(image)
+    table.by_row_number = not options.image_column and is_row_numbers(sheet.header[image], cells)
+
+    taken = {image, *columns_named(sheet.header, options.label_column, columns.NO_NAMES)}
+    others = ["" if index in taken else name for index, name in enumerate(sheet.header)]
+    splits = _split_column(path, sheet, others, options.split_column)
+    others = ["" if index == splits else name for index, name in enumerate(others)]
     group = pick_column(path, others, "group", options.group_column, columns.GROUP_NAMES)
-    labels = _labels(path, sheet, options.label_column, {image, splits, group})
-    names = _class_names(path.parent, set(labels))
-
-    rows, groups, listing, held_out = [], [], Listing(), 0
-    for (line, cells), given in zip(sheet.rows, labels, strict=True):
-        own = split
-        if splits is not None and cells[splits] and not (own := split_named(cells[splits])):
-            raise InputError(
-                f"{path}, line {line}: {header[splits]} is {cells[splits]}, not train, validation "
-                "or test. Correct it, or ignore the column with --set split_column=none."
-            )
-        if "\n" in given:
-            raise InputError(f"{path}, line {line}: a label spans lines. Is a quotation mark open?")
-        if cells[image] and given:
-            rows.append((cells[image], names.get(given, given), own))
-            groups.append(None if group is None else _group_name(cells[group]))
-        elif own == TEST:
-            held_out += 1
-        elif cells[image]:
-            listing.unlabelled.append((cells[image], f"no label on line {line} of {path.name}"))
-        else:
-            listing.unlabelled.append((f"{path.name}, line {line}", "no image is named"))
-    listing.leave_alone(held_out, f"test images without labels in {path.name}")
-    if not rows and not held_out:
-        raise NotATableError(f"{path} has no labels. Add a column named label.")
+    fold = next(iter(columns_named(others, None, columns.FOLD_NAMES)), None)
+    if splits is not None:
+        table.splits = [own or split for own in _splits(path, sheet, splits)]
+    elif split:
+        table.splits = [split] * len(cells)
+    if fold is not None and fold != group and splits is None:
+        table.folds = list(map(label_name, sheet.column(fold)))
     if group is not None:
-        listing.notes.append(f"Groups are from the column {header[group]} of {path.name}.")
+        table.group_column = sheet.header[group]
+        table.groups = list(map(group_name, sheet.column(group)))
+    free = label_columns.free_columns(sheet, {image, splits, group, fold})
+    _read_labels(table, path, sheet, free, image, options)
 
-    hinted = [(name, text, own or split_named(path.stem)) for name, text, own in rows]
-    located = locator.locate(path, hinted, base) if rows else []
-    for found, (_, text, own), named in zip(located, rows, groups, strict=True):
-        if options.group_by_subfolder and not named:
-            named = os.path.dirname(found) or None
-        listing.entries.append(Entry(found, str(locator.root / found), text, own, named))
-    return listing
+    if cells and (table.labels or table.splits or table.groups or table.folds):
+        labels = next(iter(table.labels.values()), [""] * len(cells))
+        hints = table.splits or [split_named(path.stem)] * len(cells)
+        table.images = locator.locate(
+            path, list(zip(cells, labels, hints, strict=True)), _base(name)
+        )
+    return table

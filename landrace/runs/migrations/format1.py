@@ -116,13 +116,21 @@ def _reference(name: str, image_size: int, head: Plain) -> Plain:
     return recipe | {
         "image_size": image_size,
         "epochs": head["plan"]["epochs"],
-        "data": settings["data"],
+        "data": _with_data_options(settings)["data"],
     }
 
 
+def _with_data_options(holder: Plain) -> Plain:
+    """For a recipe or a search's settings: format 1 knew no bursts, repeats or colour profiles."""
+    off = dict.fromkeys(("group_by_time", "group_repeats", "colour_profiles"), False)
+    return holder | {"data": (holder.get("data") or {}) | off}
+
+
 def _head(head: Plain) -> Plain:
+    head = head | {"data": head["data"] | {"reader": 1}}
     if head["command"] != "search":
-        return {**head, **head["settings"], "settings": {}}
+        recipes = {name: _with_data_options(r) for name, r in head["settings"]["recipes"].items()}
+        return {**head, **head["settings"], "recipes": recipes, "settings": {}}
     old = head["plan"]
     plan = old | {
         "genes": _genes(head),
@@ -133,7 +141,7 @@ def _head(head: Plain) -> Plain:
     }
     settings = flatten(head["settings"])
     given = [name for name, value in settings.items() if value != _DEFAULT_SETTINGS.get(name)]
-    return head | {"plan": plan, "given": given}
+    return head | {"plan": plan, "given": given, "settings": _with_data_options(head["settings"])}
 
 
 def _failure(text: str | None) -> Plain | None:
@@ -155,8 +163,9 @@ class FromFormat1:
         self._epochs[name] += len(entry.get("epochs", ()))
         if "new" in entry:
             self._folds[name] = entry["new"].get("fold", 0)
+            recipe = _with_data_options(entry["new"]["recipe"])
             origin = "evolution" if entry["new"].get("genes") else None
-            return entry | {"new": entry["new"] | {"origin": origin}}
+            return entry | {"new": entry["new"] | {"origin": origin, "recipe": recipe}}
         if kind == "created":
             return _head(entry)
         if kind == "result":

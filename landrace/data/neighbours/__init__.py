@@ -1,0 +1,1 @@
+"""Find photographs that are not copies, but were taken of one leaf or on one occasion."""

@@ -1,0 +1,126 @@
+"""Bursts: the images of a class that were taken in a row, with no long pause between them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+
+from landrace.data.sample import Sample, by_class
+from landrace.data.sources.listing import TEST, TRAIN
+from landrace.data.split import components
+from landrace.util.errors import some
+
+GAPS = {
+    8 * 3600: "8 hours",
+    3600: "an hour",
+    1800: "30 minutes",
+    600: "10 minutes",
+    180: "3 minutes",
+    60: "a minute",
+    30: "30 seconds",
+    10: "10 seconds",
+}
+ENOUGH_GROUPS, FEWEST_GROUPS = 6, 2.5
+"""For a class, counted so that a large group beside small ones is worth little more than one."""
+NEAR_SECONDS = 600
+_COPIED_RUN = 30
+
+Link = tuple[str, str]
+"""Two groups that are to become one."""
+
+
+@dataclass
+class Bursts:
+    """What the capture times say."""
+
+    links: list[Link] = field(default_factory=list)
+    gaps: dict[str, int] = field(default_factory=dict)
+    """For each class that is grouped, the longest pause within a burst."""
+    undivided: list[str] = field(default_factory=list)
+    """Classes that no gap divides."""
+
+    def notes(self) -> list[str]:
+        classes = defaultdict(list)
+        for label, gap in sorted(self.gaps.items(), key=lambda item: -item[1]):
+            classes[gap].append(label)
+        gaps = [f"{GAPS[gap]} for {some(own, 3)}" for gap, own in classes.items()]
+        length = GAPS[next(iter(classes))] if len(classes) == 1 else "; ".join(gaps)
+        notes = [
+            f"Bursts: images of a class that were taken in a row stay in one split. A burst ends "
+            f"at a gap of more than {length}. --set group_by_time=false turns this off."
+        ]
+        alone = (
+            f"The times of {some(self.undivided)} show too few occasions to test on a new one, "
+            "so expect lower scores in the field."
+        )
+        return notes * bool(self.links) + [alone] * bool(self.undivided)
+
+
+def _times(samples: Sequence[Sample]) -> dict[str, float]:
+    """By identity. A long run at one a second or faster is a machine making copies."""
+    taken = sorted({(s.taken, s.identity) for s in samples if s.taken is not None})
+    seconds = np.array([time for time, _ in taken])
+    run = np.cumsum(np.diff(seconds, prepend=0) > 1)
+    kept = np.bincount(run)[run] < _COPIED_RUN
+    return {identity: time for (time, identity), keep in zip(taken, kept, strict=True) if keep}
+
+
+def _effective_groups(samples: Sequence[Sample], links: list[Link]) -> float:
+    component = components(links)
+    pictures = {sample.picture: sample.group for sample in samples}
+    sizes = np.array([*Counter(component.get(g, g) for g in pictures.values()).values()])
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def _best_gap(
+    samples: Sequence[Sample], timed: list[tuple[float, str]]
+) -> tuple[int, list[Link]] | None:
+    """The longest gap that leaves enough groups, or else the one that comes nearest to it."""
+    pauses = [(b[0] - a[0], (a[1], b[1])) for a, b in pairwise(timed)]
+    options = []
+    for gap in GAPS:
+        links = [link for pause, link in pauses if pause <= gap]
+        if (groups := _effective_groups(samples, links)) >= FEWEST_GROUPS:
+            # A gap that is shorter than the usual pause would leave the bursts in pieces.
+            merit = (len(links) >= len(pauses) / 2, gap >= 60, min(groups, ENOUGH_GROUPS))
+            options.append((merit, gap, [link for link in links if link[0] != link[1]]))
+    return max(options)[1:] if options else None
+
+
+def find_bursts(samples: Sequence[Sample]) -> Bursts:
+    """A group that spans classes is joined to no other, so that no class can chain another's."""
+    found, times = Bursts(), _times(samples)
+    classes_in = Counter(group for group, _ in {(s.group, s.label) for s in samples})
+    for label, own in by_class(samples).items():
+        timed = sorted(
+            (times[s.identity], s.group)
+            for s in own
+            if s.identity in times and classes_in[s.group] == 1
+        )
+        if len({time for time, _ in timed}) < 2:
+            continue
+        if best := _best_gap(own, timed):
+            found.gaps[label] = best[0]
+            found.links += best[1]
+        elif _effective_groups(own, []) >= FEWEST_GROUPS and timed[-1][0] - timed[0][0] > 2 * len(
+            timed
+        ):
+            found.undivided.append(label)
+    return found
+
+
+def near_training(samples: Sequence[Sample], seconds: float = NEAR_SECONDS) -> list[Sample]:
+    """The test images that were taken within `seconds` of a training image of their class."""
+    times, near = _times(samples), []
+    for own in by_class(s for s in samples if s.identity in times).values():
+        trained = np.array(
+            [-np.inf, *sorted(times[s.identity] for s in own if s.split == TRAIN), np.inf]
+        )
+        for sample in (sample for sample in own if sample.split == TEST):
+            time = times[sample.identity]
+            after = int(np.searchsorted(trained, time))
+            if min(time - trained[after - 1], trained[after] - time) <= seconds:
+                near.append(sample)
+    return near
