@@ -72,9 +72,12 @@ def fit_head(
     # x is basis * sqrt(values) times a rotation. The smaller of its two products gives that.
     if images <= width:
         values, basis = torch.linalg.eigh(x @ x.T)
+        directions = x.T @ basis
     else:
-        values, rotation = torch.linalg.eigh(x.T @ x)
-        basis = x @ rotation / values.clamp(min=1e-3).sqrt()
+        rotation = torch.linalg.eigh(x.T @ x)[1]
+        # The least eigenvalues are only rounding error, so the lengths are measured again.
+        lengths = (basis := x @ rotation).norm(dim=0).clamp(min=1e-6)
+        values, basis, directions = lengths.square(), basis / lengths, rotation * lengths
     values, projected = values.clamp(min=0), basis.T @ (targets - bias)
 
     def held_out_logits(strength: float, left_out: NDArray[Any]) -> NDArray[Any]:
@@ -89,7 +92,7 @@ def fit_head(
     def fitted(strength: float) -> Head:
         logits, known = held_out_logits(strength, groups), labels.numpy()
         temperature = 1.0 if penalty else fit_temperature(known, logits)
-        weight = x.T @ (basis @ (projected / (values + strength * width)[:, None]))
+        weight = directions @ (projected / (values + strength * width)[:, None])
         scale, logits = _LOGIT_SCALE / temperature, logits / temperature
         loss = log_loss(known, logits)
         return Head(mean, std, scale * weight.T, scale * bias, accuracy(logits), loss, logits)

@@ -59,6 +59,17 @@ def test_a_heads_cross_validation_is_that_of_fitting_again(seed, width, group_si
     assert (answers.argmax(1) == Ridge(0.3 * width).fit(x, targets).predict(x).argmax(1)).all()
 
 
+def test_a_head_on_many_images_with_nearly_redundant_features_is_the_ridge_fit():
+    rng, labels = np.random.default_rng(0), np.arange(3000) % 3
+    causes = rng.normal(size=(3000, 4)) + np.eye(4)[labels]
+    x = causes @ rng.normal(size=(4, 300)) + 1e-3 * rng.normal(size=(3000, 300))
+    x = (x - x.mean(0)) / x.std(0, ddof=1)
+    fitted = head.fit_head(torch.tensor(x).float(), torch.tensor(labels), np.arange(3000), 3, 0.03)
+    expected = Ridge(0.03 * 300).fit(x, np.eye(3)[labels]).predict(x)
+    answers = x @ fitted.weight.numpy().T + fitted.bias.numpy()
+    assert np.abs(answers / 10 - expected).max() < 0.01
+
+
 def test_a_head_that_only_knows_each_burst_by_sight_loses_its_accuracy_without_it():
     rng, bursts = np.random.default_rng(0), np.arange(200) // 5
     x = rng.normal(size=(40, 80))[bursts] + 0.1 * rng.normal(size=(200, 80))
