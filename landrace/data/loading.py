@@ -74,6 +74,12 @@ def _divisible(dataset: Dataset) -> list[Sample]:
     return [s for group in groups if all(each.entry.may_move_to for each in group) for s in group]
 
 
+def with_neighbours(dataset: Dataset) -> Dataset:
+    """Bursts and repeat shots become groups, wherever the user has not fixed the split."""
+    dataset.notes += group_neighbours(dataset, _divisible(dataset))
+    return dataset
+
+
 def load_dataset(
     location: str,
     options: DataOptions,
@@ -87,8 +93,7 @@ def load_dataset(
     user put in several splits, only the images in the last of train, validation and test are used.
     Groups that an `earlier` model has met keep the split that they had.
     """
-    dataset = read_dataset(location, options, progress)
-    dataset.notes += group_neighbours(dataset, _divisible(dataset))
+    dataset = with_neighbours(read_dataset(location, options, progress))
     splits, training = {}, {}
     for name, group in _by_group(dataset.samples).items():
         splits[name] = max((sample.entry.split or TRAIN for sample in group), key=SPLITS.index)

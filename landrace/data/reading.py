@@ -1,5 +1,6 @@
 """From a listing to a dataset: open the images, and group their copies and the user's groups."""
 
+import re
 from collections.abc import Hashable, Sequence
 
 from landrace.data.dataset import Dataset
@@ -25,6 +26,10 @@ def _named_by_pixels(identities: list[str], links: Sequence[Sequence[Hashable]])
     """A name for each image's connected component: that of its first image."""
     component, first = components(links), dict[Hashable, str]()
     return {own: first.setdefault(component.get(own, own), own[:12]) for own in sorted(identities)}
+
+
+def _without_kind(group_name: str) -> str:
+    return re.sub("(group|pattern):", "", group_name, count=1).casefold()
 
 
 def _check_losses(location: str, surveyed: Surveyed, options: DataOptions) -> None:
@@ -58,7 +63,13 @@ def samples_of(read: Surveyed, progress: Progress) -> list[Sample]:
     """In the order of `read`, with the groups that copies and the user's names make."""
     identities = [facts.identity for _, facts in read]
     copies = copies_among(identities, progress)
-    named = [(facts.identity, (name,)) for entry, facts in read for name in entry.group_names]
+    # A name from a column is that from a pattern, unless some image has one of each.
+    two_kinds = any(len({n.partition(":")[0] for n in entry.group_names}) > 1 for entry, _ in read)
+    named = [
+        (facts.identity, (name.casefold() if two_kinds else _without_kind(name),))
+        for entry, facts in read
+        for name in entry.group_names
+    ]
     pictures, groups = (_named_by_pixels(identities, own) for own in (copies, [*copies, *named]))
     return [
         Sample(

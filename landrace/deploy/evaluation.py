@@ -1,5 +1,6 @@
 """Score a model on labelled images, and leave out those that it was trained on."""
 
+import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -7,9 +8,10 @@ import numpy as np
 
 from landrace.config import data_settings
 from landrace.data.dataset import Dataset
-from landrace.data.loading import load_dataset
+from landrace.data.loading import load_dataset, with_neighbours
 from landrace.data.reading import read_dataset
 from landrace.data.sources.columns import UnmatchedSettingError
+from landrace.data.sources.detect import places_of
 from landrace.data.sources.listing import TRAIN, VALIDATION
 from landrace.data.sources.names import label_name
 from landrace.deploy.folder import read_seen
@@ -34,14 +36,19 @@ def _read_as_trained(
 ) -> Dataset:
     """Read with the recipe's settings, except for a column or pattern that this data lacks."""
     inherited = asdict(recipe.data) | {"split_seed": recipe.split_seed}
+    if (folder := recipe.data.image_folder) and not any(
+        not os.path.isabs(folder) and (root / folder).is_dir() for _, root in places_of(location)
+    ):
+        # It would lead back to the images that the model was trained on.
+        del inherited["image_folder"]
     while True:
         settings = data_settings(inherited | changes)
         try:
             if split:
                 return load_dataset(location, settings.data, settings.split_seed, progress, seen)
-            return read_dataset(location, settings.data, progress)
+            return with_neighbours(read_dataset(location, settings.data, progress))
         except UnmatchedSettingError as error:
-            if not inherited.pop(error.setting, None):
+            if inherited.pop(error.setting, None) is None:
                 raise
 
 

@@ -48,6 +48,21 @@ UNSPLIT = {
     "a table that agrees in numbers": FOLDERS | {"l.csv": table("file,label", "p{n}.jpg,{code}")},
     "one species": FOLDERS | {"l.csv": table("file,species", "p{n}.jpg,bean")},
     "a few remarks": FOLDERS | {"flagged.csv": "file,category\np1.jpg,blurred\np2.jpg,dark"},
+    "a crop for each class": FOLDERS | {"meta.csv": table("file,species", "p{n}.jpg,crop{code}")},
+    "a map of photographers": FOLDERS
+    | {"by.json": json.dumps({f"p{n}.jpg": f"a{n % 2}" for n in LABELS})},
+    "a picture named like the table": FLAT | LABEL_TABLE | {"labels.png": ""},
+    "a table for each class": FLAT
+    | {
+        f"{name}.csv": "file,label\n"
+        + "".join(f"p{n}.jpg,{c}\n" for n, c in LABELS.items() if c == name)
+        for name in CLASSES
+    },
+    "other columns": FLAT
+    | {"t.csv": table("file,label,condition,box", "p{n}.jpg,{label},c{odd},{leaf}")},
+    "classes alike in names and sizes": {
+        f"{c}/day{n % 2}/{n % 10}.tif": f"photo {n:02d}" for n, c in LABELS.items()
+    },
     "row numbers": NUMBERED | {"stock.csv": table("id,category", "{n},kind{odd}")},
     "ids as the only labels": photos("{n}.jpg") | {"t.csv": table("id,label", "{n},{label}")},
     "date folders": photos("2024-05-0{n}/p{n}.jpg") | LABEL_TABLE,
@@ -60,7 +75,7 @@ UNSPLIT = {
     "itself inside": FOLDERS | photos("again/{label}/p{n}.jpg"),
     "itself beside": photos("Leaves/{label}/{n}.jpg") | photos("leaves v1/{label}/{n}.jpg"),
     "numbers and names": FLAT | {"l.csv": table("file,label,species", "p{n}.jpg,{code},{label}")},
-    "a JSON map": FLAT | {"l.json": json.dumps({f"p{n}.jpg": c for n, c in LABELS.items()})},
+    "a JSON map": FLAT | {"labels.json": json.dumps({f"p{n}.jpg": c for n, c in LABELS.items()})},
     "Label Studio's JSON": FLAT | {"p.json": json.dumps([task(*pair) for pair in LABELS.items()])},
     "Label Studio's CSV": photos("my p{n}.jpg")
     | {
@@ -81,6 +96,16 @@ SPLIT = {
         f"{split}_list.txt": "".join(f"a, b/p {n}.jpg {c}\n" for n, c, s in PHOTOS if s == split)
         for split in SPLITS.values()
     },
+    "a JSON of splits": FOLDERS
+    | {
+        "s.json": json.dumps(
+            {s: [f"p{n}.jpg" for n in SPLITS if SPLITS[n] == s] for s in SPLITS.values()}
+        )
+    },
+    "a flat test folder with a table": photos("train/{label}/p{n}.jpg", "train")
+    | photos("val/{label}/p{n}.jpg", "validation")
+    | photos("test/p{n}.jpg", "test")
+    | {"test.csv": table("image,label", "p{n}.jpg,{label}", "test")},
     "named tables": FLAT | each_split("bean_{}.csv", "file,label", "p{n}.jpg,{label}"),
     "Hugging Face": photos("{split}/{n}.jpg")
     | {
@@ -180,10 +205,20 @@ def test_a_refusal_suggests_a_setting_that_settles_it(files, message, tmp_path):
         ),
         (FLAT | photos("masks/p{n}.png"), "with masks"),
         ({"t.csv": table("image_url,label", "https://a.test/{n}/m.jpg,{label}")}, "download"),
-        (photos("day{split}/x{n}.jpg".replace("{split}", "{n}")) | LABEL_TABLE, "no p0.jpg"),
+        (photos("day{n}/x{n}.jpg") | LABEL_TABLE, "no p0.jpg"),
         (FLAT | {"t.csv": table("", "p{n}.jpg,{label}")}, "no header row"),
         (FLAT | {"t.csv": table("file,label", "p{n}.jpg,é{odd}").encode("cp1252")}, "not UTF-8"),
         (photos("bean/{label}/{n}.jpg") | photos("pea/{label}/x{n}.jpg"), "or their subfolders"),
+        (
+            photos("north/p{n}.jpg")
+            | {"south/a.jpg": "", "labels.csv": "file,label\np0.jpg,a\np1.jpg,b"},
+            "labels.csv and the class folders disagree",
+        ),
+        (
+            FLAT
+            | {"train.csv": "file,a,b\np0.jpg,1,0\np1.jpg,0,1", "test.csv": "file,a,b\np2.jpg,1,1"},
+            "test.csv, line 2: marked as both",
+        ),
         (FOLDERS | photos("more/{label}/x{n}.jpg"), "more holds the class folders again"),
     ],
 )
@@ -195,8 +230,7 @@ def test_a_refusal_names_the_cause(files, message, tmp_path):
 def test_the_folders_or_a_table_can_be_chosen(tmp_path):
     write(
         tmp_path,
-        photos("{split}x/{label}/p{n}.jpg".replace("{split}x", "bean"))
-        | photos("pea/rust/q{n}.jpg"),
+        photos("bean/{label}/p{n}.jpg") | photos("pea/rust/q{n}.jpg"),
     )
     assert {e.label for e in listed(tmp_path, labels_from="subfolders").entries} == {*CLASSES}
     both = listed(tmp_path, labels_from="folders_and_subfolders")
@@ -245,7 +279,12 @@ def fold_tables():
     "files",
     [
         fold_tables(),
-        FLAT | {"train.csv": table("file,label,kfold", "p{n}.jpg,{label},{fold}")},
+        FLAT
+        | {
+            "train.csv": table("file,label,kfold", "p{n}.jpg,{label},{fold}"),
+            "test.csv": "file\nx.jpg",
+            "x.jpg": "",
+        },
         {f"fold{n % 3}/{c}/{n}.jpg": f"photo {n}" for n, c in LABELS.items()},
         {
             f"fold_{fold}/{'test' if n % 3 == fold else 'train'}/{c}/{n}.jpg": f"photo {n}"
@@ -279,3 +318,20 @@ def test_a_table_gives_groups_to_class_folders(column, chosen, tmp_path):
     assert by_number(listing, "group_names") == {n: (f"group:{n // 2}",) * (n > 1) for n in LABELS}
     with pytest.raises(InputError, match="has no column bed"):
         listed(tmp_path, group_column="bed")
+
+
+def test_absolute_paths_and_rows_of_absent_images_lose_no_group_or_split(tmp_path):
+    absent = "".join(f"other{n}.jpg,{n}\n" for n in range(450))
+    rows = table("", f"{tmp_path}/{{split}}/{{label}}/p{{n}}.jpg,{{leaf}}")
+    write(tmp_path, SPLIT["folders"] | {"groups.csv": f"file,leaf\n{absent}{rows}"})
+    assert by_number(listed(tmp_path), "group_names") == {n: (f"group:{n // 2}",) for n in LABELS}
+    write(
+        tmp_path,
+        {
+            "l.csv": table("file,label", f"{tmp_path}/{{split}}/{{label}}/p{{n}}.jpg,{{label}}"),
+            "more/a.jpg": "",
+        },
+    )
+    listing = listed(tmp_path / "l.csv")
+    assert by_number(listing, "split") == SPLITS
+    assert listing.left_alone.keys() == {"groups.csv", "more/a.jpg"}

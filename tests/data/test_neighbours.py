@@ -90,11 +90,8 @@ def test_times_of_copying_and_times_all_alike_are_no_evidence(leaves, tmp_path, 
 
 @given(st.lists(st.sampled_from([0, 2, 20, 100, 2000, 100_000]), min_size=3, max_size=60))
 def test_bursts_leave_a_class_three_groups_and_follow_the_stated_gap(pauses):
-    times = [1.7e9 + sum(pauses[:n]) for n in range(len(pauses))]
-    samples = [
-        Sample(Entry("", "", "a"), f"{n:02d}", (1, 1), f"{n:02d}", f"{n:02d}", taken=t)
-        for n, t in enumerate(times)
-    ]
+    samples = timed(pauses)
+    times = [sample.taken for sample in samples]
     found = find_bursts(samples)
     assert len(samples) - len(found.links) >= 3
     assert all(times[int(b)] - times[int(a)] <= found.gaps["a"] for a, b in found.links)
@@ -169,3 +166,24 @@ def test_the_audit_pictures_a_label_that_is_wrong(tmp_path):
         {"path": "brown/wrong.png", "label": "brown", "predicted": "green"}
     ]
     assert audit["classes"] == {"brown": 31, "green": 29} and Image.open(audit["labels_sheet"])
+
+
+def timed(pauses):
+    times = [1.7e9 + sum(pauses[:n]) for n in range(len(pauses))]
+    names = [f"{n:03d}" for n in range(len(pauses))]
+    return [
+        Sample(Entry("", "", "a"), n, (1, 1), n, n, taken=t)
+        for n, t in zip(names, times, strict=True)
+    ]
+
+
+def test_one_long_occasion_is_cut_at_its_longest_pauses_and_named():
+    rng = Random(0)
+    found = find_bursts(timed([rng.randint(10, 50) for _ in range(100)]))
+    assert found.undivided == ["a"] and len(found.links) >= 80
+    steady = find_bursts(timed([20] * 100))
+    assert steady.undivided == ["a"] and not steady.gaps
+
+
+def test_a_cameras_burst_mode_is_not_taken_for_copying():
+    assert len(find_bursts(timed(([0.2] * 39 + [7200]) * 8)).links) == 8 * 39

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import landrace
-from landrace.data.synthetic import CLASSES, draw_leaf
+from landrace.data.synthetic import CLASSES, draw_dataset, draw_leaf
 from landrace.deploy import onnx
 from tests.support.commands import cli, cli_json
 
@@ -148,3 +148,14 @@ def test_a_network_with_no_onnx_form_still_gets_a_folder(trained, tmp_path, monk
     assert "no ONNX form: no such operator" in info["notes"][0] and not info["onnx"]
     assert "no ONNX form" in (tmp_path / "README.md").read_text()
     assert landrace.load_model(tmp_path).predict(trained[0] / "photos")[0]["label"]
+
+
+def test_evaluate_does_not_follow_the_recipe_back_to_its_own_images(exported, leaves, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "model")
+    with (folder / "recipe.yaml").open("a") as recipe:
+        print("data:", json.dumps({"image_folder": str(leaves), "fold": 0}), file=recipe)
+    draw_dataset(tmp_path / "new", per_class=2, side=64, seed=5)
+    (tmp_path / "new/synthetic rust/a.xyz").touch()
+    found = landrace.load_model(folder).evaluate(tmp_path / "new")
+    assert found["images"] == 8 and "1 file of the type .xyz" in found["notes"][0]
+    assert "1 file of other types" in cli("predict", folder, tmp_path / "new").stderr

@@ -15,7 +15,7 @@ from landrace.data.sample import Sample, by_class
 LARGEST_CLUSTER, CLUSTERS_PER_CLASS = 12, 5
 BY_NUMBER, BY_LAYOUT = 0.25, 0.17
 """Shares of images, above chance, whose nearest in colour is also near in number or in layout."""
-_FEWEST_IMAGES, _PROBED_IMAGES, _CHUNK = 15, 400, 256
+_FEWEST_IMAGES, _PROBED_IMAGES, _CHUNK, _LARGEST_BLOCK = 15, 400, 256, 8000
 _NEAR_NUMBERS, _NEAR_LAYOUTS, _LINKED_NEIGHBOURS = 3, 3, 5
 # Files that follow one another count as this much nearer than they look.
 _CONSECUTIVE = 0.3
@@ -99,6 +99,13 @@ class _Class:
         return links
 
 
+def _blocks(samples: list[Sample]) -> list[list[Sample]]:
+    """A large class is linked in parts by file number, since all pairs of a part are compared."""
+    order = np.argsort(_numbers(samples), kind="stable")
+    parts = np.array_split(order, -(-len(samples) // _LARGEST_BLOCK))
+    return [[samples[row] for row in sorted(part)] for part in parts]
+
+
 def _shown(signs: Array, standard_errors: float) -> Array:
     """Whether the evidence of numbers and of layouts is each past its threshold."""
     margin = standard_errors * 0.5 / np.sqrt(len(signs))
@@ -120,7 +127,11 @@ def find_repeats(samples: Sequence[Sample]) -> dict[str, list[Link]]:
         everywhere = _shown(np.vstack(list(signs.values())), 2)
         shown = {label: everywhere | _shown(own, 3) for label, own in signs.items()}
         return {
-            label: _Class.of(own, store).links(use_numbers=bool(shown[label][0]))
+            label: [
+                link
+                for block in _blocks(own)
+                for link in _Class.of(block, store).links(use_numbers=bool(shown[label][0]))
+            ]
             for label, own in classes.items()
             if shown[label].any()
         }

@@ -20,7 +20,13 @@ GROUP_NAMES = re.compile(
     r"(group|leaf|plant|field|plot)(id|no|nr|num|number|code)?"
     r"|(tree|specimen|individual|observation|patient|lesion)(id|no|nr|num|number|code)"
 )
-BOX_NAMES = re.compile(r"[xy](min|max|center|centre)|b?box(es)?|objects|(rectangle|polygon)labels")
+BOX_NAMES = re.compile(
+    r"[xy](min|max|center|centre)|bbox(es)?|boxes|objects|(rectangle|polygon)labels"
+)
+_LESS_SURE = re.compile(
+    r"choices?|tags?|condition|(scientific|common)name"
+    r"|(tree|specimen|individual|observation|patient|lesion)\w+"
+)
 NO_NAMES = re.compile(r"(?!)")
 
 
@@ -62,11 +68,16 @@ def columns_named(header: Sequence[str], chosen: str | None, usual: re.Pattern[s
     return [index for index, name in enumerate(header) if name and is_named(name, wanted)]
 
 
+def plainest(header: Sequence[str], found: list[int]) -> list[int]:
+    """Beside `label` or `plot`, a column such as `condition` or `observation_id` is no rival."""
+    return [index for index in found if not is_named(header[index], _LESS_SURE)] or found
+
+
 def pick_column(
     where: object, header: Sequence[str], role: str, chosen: str | None, usual: re.Pattern[str]
 ) -> int | None:
     """The only one of `columns_named`, if there is any."""
-    found = columns_named(header, chosen, usual)
+    found = plainest(header, columns_named(header, chosen, usual))
     if len(found) > 1:
         raise ambiguous(where, role, [header[index] for index in found])
     return found[0] if found else None

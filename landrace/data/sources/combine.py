@@ -10,7 +10,7 @@ from landrace.data.sources import columns
 from landrace.data.sources.folders import Folders
 from landrace.data.sources.folds import chosen_fold
 from landrace.data.sources.labels import Labels
-from landrace.data.sources.listing import TEST, TRAIN, Entry, Listing
+from landrace.data.sources.listing import TEST, TRAIN, VALIDATION, Entry, Listing
 from landrace.data.sources.names import plain_name
 from landrace.data.sources.sheets import TABLE_SUFFIXES
 from landrace.data.sources.tables import Table
@@ -65,7 +65,12 @@ def _splits(tables: list[Table], folders: Folders, labels: Labels, listing: List
 
 
 def _hold_out_fold(
-    root: Path, fold_of: dict[str, str], splits: Said, options: DataOptions, listing: Listing
+    root: Path,
+    labels: Labels,
+    fold_of: dict[str, str],
+    splits: Said,
+    options: DataOptions,
+    listing: Listing,
 ) -> None:
     """Each image has one fold. The chosen fold is the test split, or validation if there is one."""
     folds = sorted(set(fold_of.values()), key=lambda name: (len(name), name))
@@ -79,7 +84,7 @@ def _hold_out_fold(
         )
         return
     fold = chosen_fold(root, folds, options)
-    split = "validation" if [TEST] in splits.values() else TEST
+    split = VALIDATION if any(splits.get(image) == [TEST] for image in labels.of) else TEST
     splits |= {image: [split] for image, own in fold_of.items() if own == fold}
 
 
@@ -157,7 +162,7 @@ def combine(
     splits, groups = _splits(tables, folders, labels, listing), _groups(root, tables, listing)
     in_tables = (row for t in tables if t.folds for row in zip(t.images, t.folds, strict=True))
     _hold_out_fold(
-        root, folders.folds | {i: f for i, f in in_tables if f}, splits, options, listing
+        root, labels, folders.folds | {i: f for i, f in in_tables if f}, splits, options, listing
     )
     listed = {split for table in tables for split in table.splits}
     only_listed = not labels.tables and TRAIN in listed and len(listed - {None}) > 1

@@ -16,12 +16,15 @@ from landrace.data.sources.sheets import TABLE_SUFFIXES
 from landrace.data.sources.tables import (
     DetectionTableError,
     Table,
+    header_of,
     holds_predictions,
-    peek_header,
     read_table,
 )
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError
+
+_FEWEST_BESIDE = 10
+_UNUSABLE = "of tables that cannot be used; give one as DATA to see why"
 
 
 @dataclass
@@ -62,25 +65,34 @@ def _may_say_something(name: str, header: list[str], options: DataOptions) -> bo
     return any(named) or suggests_labels(stem_of(name))
 
 
+def _tables_among(files: list[str], locator: Locator) -> list[str]:
+    """Those that may list images. A file of notes or boxes for each image is no table."""
+    stems = set(map(stem_of, locator.images))
+    tables = [name for name in files if name.lower().endswith(TABLE_SUFFIXES) and "~$" not in name]
+    beside = {name for name in tables if stem_of(name) in stems}
+    beside = beside if len(set(map(stem_of, beside))) > _FEWEST_BESIDE else set()
+    return [name for name in tables if name not in beside and os.path.isfile(locator.root / name)]
+
+
 def read_tables(
     locator: Locator, files: list[str], options: DataOptions, listing: Listing
 ) -> FolderTables:
     """A table that is not about the images is read no further than its first rows."""
-    stems, headers = set(map(stem_of, locator.images)), {}
-    found = FolderTables()
-    for name in files:
-        is_table = name.lower().endswith(TABLE_SUFFIXES) and "~$" not in name
-        if not is_table or stem_of(name) in stems or not os.path.isfile(locator.root / name):
-            continue
+    found, headers = FolderTables(), {}
+    for name in _tables_among(files, locator):
         found.names.append(name)
         try:
-            header = peek_header(name, locator, options)
+            header = header_of(name, locator, options)
         except (InputError, PermissionError) as error:
             if options.labels_from == name:
                 raise
             meant = suggests_labels(stem_of(name)) and not isinstance(error, UnrelatedTableError)
             if meant or isinstance(error, MissingImagesError | DetectionTableError):
                 found.failed.append(InputError(error))
+                missing = isinstance(error, MissingImagesError)
+                listing.leave_alone(
+                    [name], "listing images that are not here" if missing else _UNUSABLE
+                )
             continue
         if holds_predictions(name, header) and options.labels_from != name:
             found.predictions.append(name)
@@ -103,4 +115,5 @@ def read_tables(
             if splits[name] or _may_say_something(name, headers[name], options):
                 raise
             found.failed.append(error)
+            listing.leave_alone([name], _UNUSABLE)
     return found

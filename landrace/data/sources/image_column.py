@@ -8,7 +8,7 @@ from landrace.data.files import is_image_name
 from landrace.data.sources import columns
 from landrace.data.sources.columns import ambiguous, is_named
 from landrace.data.sources.locate import Locator
-from landrace.data.sources.names import plain_name
+from landrace.data.sources.names import plain_name, suggests_labels
 from landrace.data.sources.sheets import Sheet
 from landrace.util.errors import InputError
 
@@ -20,7 +20,7 @@ class UnrelatedTableError(InputError):
 
 
 class MissingImagesError(UnrelatedTableError):
-    """The file gives labels to images, none of which is here."""
+    """The file gives labels, groups or splits to images, none of which is here."""
 
 
 def _names_files(cells: list[str]) -> bool:
@@ -39,10 +39,10 @@ def _nothing_matches(path: Path, sheet: Sheet, locator: Locator) -> InputError:
     cells = sheet.rows[0][1]
     named = [c for name, c in zip(sheet.header, cells, strict=True) if plain_name(name) != "id"
              and (is_image_name(c) or is_named(name, columns.IMAGE_NAMES))]  # fmt: skip
-    labelled = columns.columns_named(sheet.header, None, columns.LABEL_NAMES) or not any(
-        sheet.header
-    )
-    kind = MissingImagesError if named and labelled else UnrelatedTableError
+    usual = (columns.LABEL_NAMES, columns.GROUP_NAMES, columns.SPLIT_NAMES)
+    has_facts = any(columns.columns_named(sheet.header, None, names) for names in usual)
+    has_facts |= not any(sheet.header) or suggests_labels(path.stem)
+    kind = MissingImagesError if named and has_facts else UnrelatedTableError
     if address := next(filter(_ADDRESS.match, named), None):
         return kind(
             f"{path} gives web addresses, such as {address}, and landrace does not download "

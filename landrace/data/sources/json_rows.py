@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from landrace.data.files import is_image_name
+from landrace.data.sources.names import split_named, suggests_labels
 from landrace.data.sources.rows import (
     IMAGE_SUFFIX,
     MAX_BYTES,
@@ -41,14 +42,21 @@ def _task_records(task: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield task["data"] | {"annotation_id": annotation.get("id", "")} | answers
 
 
-def _records(content: Any) -> Iterable[Any]:
+def _records(content: Any, stem: str) -> Iterable[Any]:
     if isinstance(content, list):
         return content
     if not isinstance(content, dict):
         return []
-    if any(map(is_image_name, islice(content, 20))):
+    if all(map(split_named, content)) and all(isinstance(v, list) for v in content.values()):
         return (
-            {"image": name} | (value if isinstance(value, dict) else {"label": value})
+            (item if isinstance(item, dict) else {"image": item}) | {"split": split}
+            for split, items in content.items()
+            for item in items
+        )
+    if any(map(is_image_name, islice(content, 20))):
+        column = "label" if suggests_labels(stem) else "value"
+        return (
+            {"image": name} | (value if isinstance(value, dict) else {column: value})
             for name, value in content.items()
         )
     if isinstance(content.get("images"), list) and '"bbox"' in json.dumps(
@@ -83,7 +91,7 @@ def _read_records(path: Path, strict: bool, most: int | None) -> list[Any]:
     check_limit(path, path.stat().st_size, MAX_BYTES, "bytes")
     content = path.read_bytes()
     check_limit(path, sum(map(content.count, b",[{")), MAX_CELLS, "values")
-    return list(islice(_records(_parsed(path, content)), most))
+    return list(islice(_records(_parsed(path, content), path.stem), most))
 
 
 def json_rows(path: Path, strict: bool, most: int | None) -> Rows:

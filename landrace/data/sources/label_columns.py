@@ -19,6 +19,10 @@ _LABEL_STUDIO = frozenset("annotationid annotator createdat updatedat leadtime a
 _MAX_MAP_BYTES = 1_000_000
 
 
+class DoublyMarkedError(InputError):
+    """Columns that would be one-hot give some image two classes."""
+
+
 def are_numbers(labels: Iterable[str]) -> bool:
     return all(label.isdecimal() for label in labels if label)
 
@@ -71,7 +75,7 @@ def unclear_labels(path: Path, sheet: Sheet, free: list[int]) -> InputError:
     marked = _marked(sheet, flags if flags == free else [])
     for (line, _), names in zip(sheet.rows, marked, strict=True):
         if len(names) > 1:
-            return InputError(
+            return DoublyMarkedError(
                 f"{path}, line {line}: marked as both {names[0]} and {names[1]}. Give each image "
                 "one class, or choose a column with "
                 + columns.choices("label_column", (sheet.header[i] for i in free))
@@ -89,6 +93,7 @@ def label_columns(
         found = columns.columns_named(header, chosen, columns.NO_NAMES)
         return {header[i]: _cells_as_labels(path, sheet, i) for i in found}
     named = [i for i in free if columns.is_named(header[i], columns.LABEL_NAMES)]
+    named = columns.plainest(header, named)
     if not named and "annotationid" in map(plain_name, header):
         named = free
     flags = _flags(sheet, free)

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from landrace.data.files import stem_of
 from landrace.data.sources.columns import UnmatchedSettingError, ambiguous, choices
 from landrace.data.sources.folders import FOLDER_CHOICES, OUTER, Folders, check_levels
-from landrace.data.sources.label_columns import are_numbers, one_to_one
+from landrace.data.sources.label_columns import DoublyMarkedError, are_numbers, one_to_one
 from landrace.data.sources.listing import TRAIN
+from landrace.data.sources.names import suggests_labels
 from landrace.data.sources.tables import Table
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError, some
@@ -50,11 +52,11 @@ def _one_column(root: Path, table: Table) -> list[str]:
     return named[0]
 
 
-def _is_aside(labels: list[str], others: Counter[str]) -> bool:
+def _is_aside(table: Table, labels: list[str], others: Counter[str]) -> bool:
     """Whether a column is a remark on a few images, or on all alike, and so no rival."""
     own = {label.casefold() for label in labels if label}
-    small = len(own) < 2 or sum(map(bool, labels)) < others.total() / 2
-    return small and own.isdisjoint(map(str.casefold, others))
+    few = sum(map(bool, labels)) < others.total() / 2 and not suggests_labels(stem_of(table.name))
+    return (few or len(own) < 2) and own.isdisjoint(map(str.casefold, others))
 
 
 def _agreement(table: Table, labels: list[str], by_folder: dict[str, str]) -> dict[str, str] | None:
@@ -65,23 +67,40 @@ def _agreement(table: Table, labels: list[str], by_folder: dict[str, str]) -> di
     return None if names is None or any(swapped) else names
 
 
+def _disagreement(
+    root: Path, table: Table, labels: list[str], by_folder: dict[str, str]
+) -> InputError:
+    rows = [(image, label) for image, label in _rows(table, labels) if image in by_folder]
+    image, label = next((row for row in rows if by_folder[row[0]] != row[1]), rows[0])
+    return InputError(
+        f"{root}: {table.name} and the class folders disagree. It labels {image} as "
+        f"{label}. Choose with {choices('labels_from', [OUTER, table.name])}"
+    )
+
+
 def _from_class_folders(root: Path, by_folder: dict[str, str], tables: list[Table]) -> Labels:
-    found, sizes, names = Labels(), Counter(by_folder.values()), dict[str, str]()
+    """A table that agrees may name numbered folders, and label the images that lie in none."""
+    found, sizes = Labels(), Counter(by_folder.values())
+    names, more = dict[str, str](), dict[str, str]()
+    numbered = all(re.search(r"\d", name) for name in sizes)
     for table in (table for table in tables if not table.by_row_number):
-        rivals = [own for own in table.labels.values() if not _is_aside(own, sizes)]
-        agreed = [a for own in rivals if (a := _agreement(table, own, by_folder)) is not None]
+        rivals = [own for own in table.labels.values() if not _is_aside(table, own, sizes)]
+        agreed = [
+            (own, a) for own in rivals if (a := _agreement(table, own, by_folder)) is not None
+        ]
         if rivals and not agreed:
-            rows = [(i, label) for i, label in _rows(table, rivals[0]) if i in by_folder]
-            image, label = next((row for row in rows if by_folder[row[0]] != row[1]), rows[0])
-            raise InputError(
-                f"{root}: {table.name} and the class folders disagree. It labels {image} as "
-                f"{label}. Choose with {choices('labels_from', [OUTER, table.name])}"
-            )
+            raise _disagreement(root, table, rivals[0], by_folder)
+        for labels, own_names in agreed:
+            folder_of = {name: name for name in sizes} | {b: a for a, b in own_names.items()}
+            more |= {i: folder_of[label] for i, label in _rows(table, labels) if label in folder_of}
+            may_rename = numbered or suggests_labels(stem_of(table.name))
+            names |= own_names if may_rename and not are_numbers(own_names.values()) else {}
         found.consulted += [table] if agreed else []
-        names = next((own | names for own in agreed if not are_numbers(own.values())), names)
     if names.keys() != sizes.keys() or len({*names.values()}) < len(names):
         names = {}
-    found.of = {image: [names.get(label, label)] for image, label in by_folder.items()}
+    elif any(folder != name for folder, name in names.items()):
+        found.notes.append(f"The classes' names are from {some(t.name for t in found.consulted)}.")
+    found.of = {image: [names.get(label, label)] for image, label in (more | by_folder).items()}
     return found
 
 
@@ -99,7 +118,7 @@ def _class_names(
 
 def _from_tables(root: Path, tables: list[Table], chosen: str | None) -> Labels:
     """The tables of the splits, or else all, as long as they agree about every image."""
-    tables = [table for table in tables if not table.by_row_number] or tables
+    tables = [table for table in tables if table.split or not table.by_row_number] or tables
     named = [table for table in tables if table.name == chosen]
     if named and not named[0].split:
         used = named
@@ -114,7 +133,8 @@ def _from_tables(root: Path, tables: list[Table], chosen: str | None) -> Labels:
     names = _class_names(root, others, {x for _, own in columns for x in own if x}, found)
     said: dict[str, dict[str, Table]] = defaultdict(dict)
     for table, labels in columns:
-        if found.tables and not table.split and _is_aside(labels, largest):
+        known = sum(image in said for image in table.images) > len(table.images) / 2
+        if known and not table.split and _is_aside(table, labels, largest):
             continue
         found.tables.append(table)
         for image, label in _rows(table, labels):
@@ -160,6 +180,10 @@ def choose_labels(
         raise UnmatchedSettingError("labels_from", f"{root} has no table {choice}. Try {known}")
     has_classes = len(folders.classes) > 1
     if labelled and (choice or options.label_column or not has_classes or folders.are_batches):
+        for table in tables:
+            is_a_part = table.split and any(table.header == other.header for other in labelled)
+            if is_a_part and isinstance(table.no_labels, DoublyMarkedError):
+                raise table.no_labels
         return _from_tables(root, labelled, choice)
     found = _from_class_folders(root, folders.labels(OUTER), labelled)
     if not (options.group_by_subfolder or found.consulted):

@@ -7,7 +7,7 @@ from pathlib import Path
 from landrace.data.files import files_below, images_among, is_clutter
 from landrace.data.sources import causes
 from landrace.data.sources.archives import ARCHIVE_SUFFIXES
-from landrace.data.sources.columns import UnmatchedSettingError
+from landrace.data.sources.columns import UnmatchedSettingError, is_required
 from landrace.data.sources.combine import check_named_columns, combine
 from landrace.data.sources.folder_tables import read_tables
 from landrace.data.sources.folders import Folders, check_renderings, read_folders
@@ -21,6 +21,8 @@ from landrace.data.sources.photographs import find_photographs
 from landrace.data.sources.tables import Table, read_table
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError
+
+_SPREADSHEETS = (".csv", ".tsv", ".xlsx")
 
 
 def _image_folder(root: Path, given: str) -> str:
@@ -75,9 +77,18 @@ def read_folder(root: Path, options: DataOptions, sealed: bool = False) -> Listi
         raise (not hint and causes.table_problem(tables)) or InputError(
             f"{root} holds no images.{hint}"
         )
-    if tables.names:
+    if tables.read or any(name.lower().endswith(_SPREADSHEETS) for name in tables.names):
         check_named_columns(root, tables.read, options)
+    elif is_required(options.group_column):
+        listing.notes.append(
+            f"No table gives the group_column {options.group_column} to {root.name}."
+        )
     labels = choose_labels(root, images, folders, tables.read, options)
+    if not labels.tables and any(image.startswith("../") for image in images):
+        raise InputError(
+            f"image_folder {options.image_folder} is outside {root}, which has no table of its "
+            "images. Give that folder as DATA, or use this one with --set image_folder=./"
+        )
     if not (labels.tables or options.labels_from or options.label_pattern):
         if len(folders.classes) < 2:
             cause = causes.why_no_labels(root, files, images, tables, listing)
@@ -113,12 +124,20 @@ def read_one_table(path: Path, options: DataOptions) -> Listing:
     folders = read_folders(table.images)
     labels = choose_labels(root, table.images, folders, [table], options)
     labels.notes = []
-    beside = [
-        os.path.join(folder, name)
-        for folder in sorted(set(map(os.path.dirname, table.images)))
-        if (root / folder).is_dir()
-        for name in sorted(os.listdir(root / folder))
-        if not is_clutter(name)
-    ]
-    combine(root, images_among(beside), folders, [table], labels, options, listing)
+    others = [n for n in sorted(os.listdir(root)) if n.lower().endswith(_SPREADSHEETS)]
+    others = [name for name in others if name != path.name and not is_clutter(name)]
+    listing.leave_alone(others, "of other tables, which are read only if their folder is DATA")
+    combine(root, _images_near(root, table.images), folders, [table], labels, options, listing)
     return listing
+
+
+def _images_near(root: Path, listed: list[str]) -> list[str]:
+    """Those in the least folder that holds the listed ones, and beside any that lie elsewhere."""
+    folders = {folder for folder in map(os.path.dirname, listed) if (root / folder).is_dir()}
+    inside = {
+        folder for folder in folders if not (os.path.isabs(folder) or folder.startswith(".."))
+    }
+    files = _files_in(root, os.path.commonpath(inside) or ".") if inside else []
+    for folder in sorted(folders - inside):
+        files += (f"{folder}/{n}" for n in sorted(os.listdir(root / folder)) if not is_clutter(n))
+    return images_among(files)

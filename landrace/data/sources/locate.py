@@ -47,6 +47,8 @@ class Locator:
     def __init__(self, root: Path, images: list[str] | None = None, sealed: bool = False) -> None:
         """A `sealed` root is an archive's, whose tables may name nothing outside it."""
         self.root, self._images, self._sealed = root, images, sealed
+        self._by_ending: dict[int, dict[tuple[str, ...], list[str]]] = {}
+        self._spellings = [os.path.join(f(root), "") for f in (os.path.abspath, os.path.realpath)]
 
     def _inside(self, path: str) -> str:
         """A normalised path, which under a sealed root cannot lead out of it."""
@@ -62,16 +64,18 @@ class Locator:
         return self._images
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[tuple[tuple[str, ...], str]]]:
-        index = defaultdict(list)
-        for path in self.images:
-            parts = _parts(path)
-            index[parts[-1]].append((parts, path))
-        return index
+    def _image_parts(self) -> list[tuple[str, ...]]:
+        return list(map(_parts, self.images))
 
     def _ending_in(self, parts: tuple[str, ...]) -> list[str]:
-        near = self._by_stem.get(parts[-1], []) if parts else []
-        return [path for own, path in near if own[-len(parts) :] == parts]
+        if not 0 < (length := len(parts)) <= MAX_DEPTH:
+            return []
+        if length not in self._by_ending:
+            index = self._by_ending[length] = defaultdict(list)
+            for own, path in zip(self._image_parts, self.images, strict=True):
+                if len(own) >= length:
+                    index[own[-length:]].append(path)
+        return self._by_ending[length].get(parts, [])
 
     def matches(self, names: Sequence[str], base: str = "") -> list[list[str]]:
         """The files that each name could mean. `base` is the table's folder below the root."""
@@ -81,6 +85,8 @@ class Locator:
         return max(found, self._matches(originals, base), key=lambda each: sum(map(bool, each)))
 
     def _at(self, path: str) -> list[str]:
+        # A file has one path, so that what several tables and its folders say of it can meet.
+        path = next((path.removeprefix(s) for s in self._spellings if path.startswith(s)), path)
         may_be_image = is_image_name(path) or not suffix_of(path)
         return [path] if may_be_image and os.path.isfile(os.path.join(self.root, path)) else []
 

@@ -1,9 +1,11 @@
 """Tell a folder's photographs from its masks, its figures and a second copy of itself."""
 
+import filecmp
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
+from statistics import median
 
 from landrace.data.files import images_among, is_image_name, without_suffix
 from landrace.data.sources.listing import Listing
@@ -14,17 +16,26 @@ _MASK_FOLDER = re.compile(r"\w*masks|segmentation(s|class|object)?|groundtruths?
 _MASK_FOLDER_BESIDE_IMAGES = re.compile(r"mask|labels?")
 _MASK_FILE = re.compile(r"(.+)[ _-](mask|seg|label|gt)", re.IGNORECASE)
 _FIGURES_FOLDER = re.compile(
-    r"docs?|fig(ure)?s|plots|charts|assets|previews?|thumb(nail)?s|results|outputs?|reports?"
+    r"docs?|figures|plots|charts|assets|previews?|thumb(nail)?s|results|outputs?|reports?"
 )
 _COPY_WITHIN = 3
 
 
-def _size(root: Path, path: str) -> int | None:
-    return os.path.getsize(root / path) if os.path.isfile(root / path) else None
+def _same_files(root: Path, pairs: list[tuple[str, str | None]]) -> bool:
+    """All must agree in size, and a few in content."""
+    try:
+        paths = [(root / own, root / twin) for own, twin in pairs if twin]
+        return (
+            len(paths) == len(pairs)
+            and all(a.stat().st_size == b.stat().st_size for a, b in paths)
+            and all(filecmp.cmp(a, b, shallow=False) for a, b in paths[:: len(paths) // 4 + 1])
+        )
+    except OSError:
+        return False
 
 
 def _repeated_folders(root: Path, images: list[str]) -> list[str]:
-    """Folders whose files are all in their parent or in a sister, by path and by size."""
+    """Folders whose files are all in their parent or in a sister, under the same paths."""
     below = defaultdict(list)
     for path in images:
         parts = path.split("/")
@@ -42,9 +53,10 @@ def _repeated_folders(root: Path, images: list[str]) -> list[str]:
             continue
         sister = first_with.setdefault((parent, min(map(str.casefold, inside))), folder)
         for other in {parent, sister} - {folder}:
-            twins = (spelled.get(os.path.join(other, path).casefold()) for path in inside)
-            pairs = zip(inside, twins, strict=True)
-            if all(t and _size(root, t) == _size(root, f"{folder}/{own}") for own, t in pairs):
+            pairs = [
+                (f"{folder}/{p}", spelled.get(os.path.join(other, p).casefold())) for p in inside
+            ]
+            if _same_files(root, pairs):
                 repeated.append(f"{folder}/")
     return repeated
 
@@ -68,7 +80,9 @@ def _figures(images: list[str]) -> list[str]:
     names = {name for path in images for name in path.split("/")[:-1]}
     folders = {name for name in names if _FIGURES_FOLDER.fullmatch(plain_name(name))}
     found = [path for path in images if not folders.isdisjoint(path.split("/")[:-1])]
-    return found if len(found) < len(images) / 5 else []
+    usual = median(Counter(map(os.path.dirname, images)).values()) if found else 0
+    # A folder as large as the others may be a class, whatever its name.
+    return found if len(found) < min(usual / 2, len(images) / 5) else []
 
 
 def find_photographs(root: Path, files: list[str], listing: Listing) -> list[str]:

@@ -90,7 +90,9 @@ def workbook_sheets(path: Path) -> Iterator[tuple[str, Rows]]:
             size = sum(member.file_size for member in zipfile.ZipFile(file).infolist())
             check_limit(path, size, MAX_BYTES, "bytes")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        except (zipfile.BadZipFile, KeyError, SyntaxError, OSError):
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, KeyError, SyntaxError, OSError, ValueError, TypeError):
             raise damaged from None
         for sheet in book.worksheets:
             sheet.reset_dimensions()

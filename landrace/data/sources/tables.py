@@ -7,7 +7,12 @@ from pathlib import Path
 
 from landrace.data.sources import columns, label_columns
 from landrace.data.sources.columns import columns_named, pick_column
-from landrace.data.sources.image_column import UnrelatedTableError, image_column, is_row_numbers
+from landrace.data.sources.image_column import (
+    MissingImagesError,
+    UnrelatedTableError,
+    image_column,
+    is_row_numbers,
+)
 from landrace.data.sources.listing import TRAIN
 from landrace.data.sources.locate import Locator
 from landrace.data.sources.names import (
@@ -67,7 +72,8 @@ def _with_image_column(
     if boxes and not options.label_column:
         raise DetectionTableError(
             f"{path} marks objects for detection, in its column {sheet.header[boxes[0]]}. "
-            "landrace classifies whole images: crop the objects into class folders."
+            "landrace classifies whole images: crop the objects into class folders, or name a "
+            "column that labels each whole image with --set label_column=NAME."
         )
     image = image_column(path, sheet, options.image_column, locator, _base(name))
     top = sheet.header[image]
@@ -76,9 +82,13 @@ def _with_image_column(
     return sheet, image
 
 
-def peek_header(name: str, locator: Locator, options: DataOptions) -> list[str]:
-    """A table's header, from its first rows. It raises unless those are about the images."""
-    return _with_image_column(name, locator, options, peek=True)[0].header
+def header_of(name: str, locator: Locator, options: DataOptions) -> list[str]:
+    """It raises unless the table is about the images, which its first rows mostly show."""
+    try:
+        return _with_image_column(name, locator, options, peek=True)[0].header
+    except MissingImagesError:
+        # Only a part of the images may have been downloaded.
+        return _with_image_column(name, locator, options, peek=False)[0].header
 
 
 def holds_predictions(name: str, header: list[str]) -> bool:
