@@ -58,6 +58,7 @@ UNSPLIT = {
         + "".join(f"p{n}.jpg,{c}\n" for n, c in LABELS.items() if c == name)
         for name in CLASSES
     },
+    "a row of sums": FLAT | {"t.csv": table("file,label,n", "p{n}.jpg,{label},1") + "Total,,30"},
     "other columns": FLAT
     | {"t.csv": table("file,label,condition,box", "p{n}.jpg,{label},c{odd},{leaf}")},
     "classes alike in names and sizes": {
@@ -203,6 +204,8 @@ def test_a_refusal_suggests_a_setting_that_settles_it(files, message, tmp_path):
             | {"c.json": '{"images": [{"file_name": "p1.jpg"}], "annotations": [{"bbox": 1}]}'},
             "for detection",
         ),
+        (FLAT | {"labels.csv": ""}, "labels.csv has no rows"),
+        (FLAT | {"t.csv": table("file,label", "p{n}.jpg,")}, "its column label is empty"),
         (FLAT | photos("masks/p{n}.png"), "with masks"),
         ({"t.csv": table("image_url,label", "https://a.test/{n}/m.jpg,{label}")}, "download"),
         (photos("day{n}/x{n}.jpg") | LABEL_TABLE, "no p0.jpg"),

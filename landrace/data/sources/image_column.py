@@ -59,7 +59,8 @@ def _nothing_matches(path: Path, sheet: Sheet, locator: Locator) -> InputError:
 def image_column(path: Path, sheet: Sheet, chosen: str | None, locator: Locator, base: str) -> int:
     """The column that the user chose, or else the one whose cells name files that exist."""
     if not sheet.rows:
-        raise UnrelatedTableError(f"{path} has no rows of images and labels.")
+        kind = InputError if "label" in path.stem.lower() else UnrelatedTableError
+        raise kind(f"{path} has no rows of images and labels.")
     if (
         index := columns.pick_column(path, sheet.header, "image", chosen, columns.NO_NAMES)
     ) is not None:

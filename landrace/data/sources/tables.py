@@ -27,6 +27,7 @@ from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError
 
 _PREDICTIONS_FILE = re.compile(r"predict|(^|[\W_])preds?([\W_]|$)|submission", re.IGNORECASE)
+_SUMS = re.compile(r"(grand )?(total|sum)s?:?", re.IGNORECASE)
 _PREDICTED = re.compile(r"pred(icted|iction)?(label|class)?")
 
 
@@ -131,11 +132,15 @@ def _why_no_labels(path: Path, sheet: Sheet, free: list[int]) -> InputError | No
     if not any(sheet.header):
         return InputError(f"{path} has no header row. Add one, such as: image,label")
     names = [sheet.header[index] for index in free]
+    if empty := columns_named(names, None, columns.LABEL_NAMES):
+        return InputError(f"{path} has no labels: its column {names[empty[0]]} is empty.")
     if len(names) == 1:
         return InputError(
             f"{path} has no column that is named as a label. If {names[0]} is what to predict, "
             f"say so with {columns.choices('label_column', names)}"
         )
+    if not names and suggests_labels(path.stem):
+        return InputError(f"{path} has no labels. Add a column named label.")
     return label_columns.unclear_labels(path, sheet, free) if names else None
 
 
@@ -163,6 +168,8 @@ def read_table(
     """`name` is below the locator's root. `split` is for a table such as test.csv."""
     path = locator.root / name
     whole, image = _with_image_column(name, locator, options, peek=False)
+    if _SUMS.fullmatch(next(filter(None, whole.rows[-1][1]))):
+        del whole.rows[-1]
     sheet = Sheet(whole.header, [row for row in whole.rows if row[1][image]])
     table = Table(name, sheet.header, [line for line, _ in sheet.rows], split=split)
     table.lines_without_image = [line for line, cells in whole.rows if not cells[image]]
