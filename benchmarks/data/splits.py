@@ -22,10 +22,11 @@ from landrace.models.weights import find_weights
 from landrace.recipes.layers import Shape
 from landrace.recipes.portfolio import MOBILENET_V3
 from landrace.recipes.recipe import DataOptions
+from landrace.train.device import keep_freed_memory
 from landrace.train.head import fit_head
 
 RANDOM = {"group_by_time": False, "group_repeats": False}
-SEEDS, HELD_SHARE = range(5), 0.2
+SEEDS, HELD_SHARE, THINNED = range(5), 0.2, 3
 
 
 @torch.no_grad()
@@ -35,6 +36,8 @@ def features_of(files: list[str], name: str) -> dict[str, torch.Tensor]:
         net = timm.create_model(MOBILENET_V3).eval()
         net.load_state_dict(load_file(find_weights(MOBILENET_V3)))
         net.reset_classifier(0)
+        net.to(memory_format=torch.channels_last)
+        keep_freed_memory()
         mean, std = (torch.tensor(net.pretrained_cfg[key]) for key in ("mean", "std"))
         rows = np.empty((len(files), net.head_hidden_size), np.float32)
         for start in range(0, len(files), 16):
@@ -91,7 +94,7 @@ def deepweeds(folder: Path) -> None:
         rows.append([name, f"{near:.1%}", len(whole.unscored), whole.summary().totals])
     print_table(["DeepWeeds", "Within a minute of training", "Unscored", "Split"], rows)
     print(*whole.notes, sep="\n")
-    labels = dict(sorted((sample.entry.file, sample.label) for sample in whole.samples))
+    labels = dict(sorted((sample.entry.file, sample.label) for sample in whole.samples)[::THINNED])
     features, scores = features_of(list(labels), "deepweeds"), defaultdict(list)
     for seed in SEEDS:
         held = held_days(labels, seed)

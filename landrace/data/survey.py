@@ -60,8 +60,15 @@ def survey(files: Sequence[str], progress: Progress) -> list[FileFacts]:
     with image_store() as store:
         found = [store.facts(stamp) if stamp else missing for stamp in stamps]
         listed = zip(stamps, files, found, strict=True)
-        _open_new_files(store, {s: file for s, file, facts in listed if s and not facts}, progress)
-        return [f or store.facts(s or "") or missing for s, f in zip(stamps, found, strict=True)]
+        # An error of the system's, such as a network drive's, may have passed.
+        new = {
+            s: file for s, file, facts in listed if s and (not facts or "[Errno" in facts.reason)
+        }
+        _open_new_files(store, new, progress)
+        latest = (
+            store.facts(s) if s and s in new else f for s, f in zip(stamps, found, strict=True)
+        )
+        return [facts or missing for facts in latest]
 
 
 def copies_among(identities: Sequence[str], progress: Progress) -> list[tuple[str, str]]:

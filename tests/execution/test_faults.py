@@ -149,11 +149,10 @@ def test_a_search_whose_first_jobs_all_fail_alike_stops(leaves, tmp_path):
 
 
 def killed_for_memory(marks, task, context, heartbeat):
-    Path(marks, f"{task.training}-{task.micro_batches}").touch()
     if task.training == "c001" and first_time(marks, "filled"):
         held = [time.sleep(0.1) or b"x" * (HEADROOM_BYTES // 25) for _ in range(50)]
         time.sleep(10)
-        del held
+        Path(marks, "survived").write_text(str(len(held)))
     return worker.perform(task, context, heartbeat)
 
 
@@ -166,4 +165,5 @@ def test_a_worker_that_ray_kills_for_memory_is_replaced(leaves, tmp_path, monkey
     monkeypatch.setenv("RAY_memory_usage_threshold", str(limit / memory.total))
     perform = partial(killed_for_memory, tmp_path)
     state = search_in_process(leaves, tmp_path / "run", perform, budget="24epochs")
-    assert (tmp_path / "c001-2").exists() and state.trainings["c001"].val_score is not None
+    assert (tmp_path / "filled").exists() and not (tmp_path / "survived").exists()
+    assert state.ending == "finished" and state.trainings["c001"].val_score is not None
