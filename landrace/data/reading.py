@@ -9,7 +9,7 @@ from landrace.data.neighbours.times import capture_time
 from landrace.data.sample import CONFLICT, Sample
 from landrace.data.sources.detect import list_images
 from landrace.data.sources.listing import Entry
-from landrace.data.split import components
+from landrace.data.split import first_of_component
 from landrace.data.survey import copies_among, survey
 from landrace.recipes.recipe import DataOptions
 from landrace.util.errors import InputError, some
@@ -24,8 +24,7 @@ Surveyed = list[tuple[Entry, FileFacts]]
 
 def _named_by_pixels(identities: list[str], links: Sequence[Sequence[Hashable]]) -> dict[str, str]:
     """A name for each image's connected component: that of its first image."""
-    component, first = components(links), dict[Hashable, str]()
-    return {own: first.setdefault(component.get(own, own), own[:12]) for own in sorted(identities)}
+    return {own: first[:12] for own, first in first_of_component(identities, links).items()}
 
 
 def _without_kind(group_name: str) -> str:

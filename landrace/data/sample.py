@@ -1,6 +1,6 @@
 """One readable image with its label, its group and its split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -41,3 +41,7 @@ def by_class(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
     for sample in samples:
         classes[sample.label].append(sample)
     return dict(sorted(classes.items()))
+
+
+def classes_per_group(samples: Iterable[Sample]) -> Counter[str]:
+    return Counter(group for group, _ in {(sample.group, sample.label) for sample in samples})

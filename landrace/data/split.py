@@ -26,6 +26,12 @@ def components(links: Sequence[Sequence[Hashable]]) -> dict[Hashable, int]:
     return dict(zip(number, csgraph.connected_components(graph)[1].tolist(), strict=True))
 
 
+def first_of_component(names: Iterable[str], links: Sequence[Sequence[Hashable]]) -> dict[str, str]:
+    """For each name, the first in order among those that it is linked with."""
+    component, first = components(links), dict[Hashable, str]()
+    return {name: first.setdefault(component.get(name, name), name) for name in sorted(names)}
+
+
 def groups_per_class(groups: Iterable[Counter[str]]) -> Counter[str]:
     """For each class, the number of groups that hold an image of it."""
     return Counter(label for labels in groups for label in labels)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from landrace.data.sample import Sample, by_class
+from landrace.data.sample import Sample, by_class, classes_per_group
 from landrace.data.sources.listing import TEST, TRAIN
 from landrace.data.split import components
 from landrace.util.errors import some
@@ -105,7 +105,7 @@ def _best_gap(
 def find_bursts(samples: Sequence[Sample]) -> Bursts:
     """A group that spans classes is joined to no other, so that no class can chain another's."""
     found, times = Bursts(), _times(samples)
-    classes_in = Counter(group for group, _ in {(s.group, s.label) for s in samples})
+    classes_in = classes_per_group(samples)
     for label, own in by_class(samples).items():
         timed = sorted(
             (times[s.identity], s.group)

@@ -1,24 +1,16 @@
 """Keep bursts and repeat shots in one split, and notice when the user's own split does not."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from landrace.data.dataset import Dataset
 from landrace.data.neighbours.bursts import Link, find_bursts, near_training
 from landrace.data.neighbours.repeats import find_repeats
-from landrace.data.sample import Sample
+from landrace.data.sample import Sample, classes_per_group
 from landrace.data.sources.listing import TEST, TRAIN
-from landrace.data.split import components
+from landrace.data.split import first_of_component
 from landrace.util.errors import some
 
 _WORTH_TELLING = 0.05
-
-
-def _joined(samples: Sequence[Sample], links: Sequence[Link]) -> dict[str, str]:
-    """Each group's new name, which is the first among those that it is linked with."""
-    component, first = components(links), dict[Hashable, str]()
-    groups = sorted({sample.group for sample in samples})
-    return {group: first.setdefault(component.get(group, group), group) for group in groups}
 
 
 def group_neighbours(dataset: Dataset, samples: Sequence[Sample]) -> list[str]:
@@ -28,7 +20,7 @@ def group_neighbours(dataset: Dataset, samples: Sequence[Sample]) -> list[str]:
         bursts = find_bursts(samples)
         links, notes, timed = bursts.links, bursts.notes(), bursts.gaps
     if options.group_repeats:
-        classes_in = Counter(group for group, _ in {(s.group, s.label) for s in samples})
+        classes_in = classes_per_group(samples)
         known = {s.group for s in samples if s.entry.group_names or (s.taken and s.label in timed)}
         unknown = [s for s in samples if s.group not in known and classes_in[s.group] == 1]
         if repeats := find_repeats(unknown):
@@ -37,7 +29,7 @@ def group_neighbours(dataset: Dataset, samples: Sequence[Sample]) -> list[str]:
                 f"Repeats: {some(repeats, 3)} seem to hold several shots of one leaf, so images "
                 "that look alike stay in one split. --set group_repeats=false turns this off."
             )
-    names = _joined(dataset.samples, links)
+    names = first_of_component({sample.group for sample in dataset.samples}, links)
     for sample in dataset.samples:
         sample.group = names[sample.group]
     return notes
@@ -52,7 +44,7 @@ def mark_shared_bursts(dataset: Dataset) -> list[str]:
         return []
     for sample in near:
         sample.near_training = True
-    names = _joined(train, find_bursts(train).links)
+    names = first_of_component({sample.group for sample in train}, find_bursts(train).links)
     for sample in train:
         sample.burst = names[sample.group]
     return [
