@@ -18,4 +18,5 @@ genes:
   learning_rate: 0.001
   weight_decay: 0.0005
   loss: focal
+  teacher_weight: 0
   balance: weights

@@ -13,6 +13,7 @@ genes:
   batch_size: [16, 32, 64, 128]
   weight_decay: 0
   augmentation: 0.5
+  teacher_weight: 0
   balance: oversample
 data:
   # 100 images of each class's 1,500.

@@ -12,14 +12,25 @@ from benchmarks.common import RESULTS
 from landrace.reports.words import predictions_of
 from landrace.runs.events import JobFinished
 from landrace.runs.journal import Journal
-from landrace.runs.state import read_run
+from landrace.runs.state import RunState, read_run
+from landrace.runs.training import Training
 
 
-def landrace_search(name: str, data: Path, *flags: object) -> dict:
+def _champion(state: RunState, champion: Training) -> dict:
+    # A long training is bred if the trial that it follows was.
+    trial = state.trainings[champion.parents[0]] if champion in state.fine_tunes else champion
+    return {
+        "correct": predictions_of(state, champion).correct.tolist(),
+        "bred": bool(trial.parents),
+        "description": champion.description,
+    }
+
+
+def landrace_search(name: str, data: Path, *flags: object, program: str = "landrace") -> dict:
     """Search afresh, and return the timings, the scores and which test images were right."""
     run = RESULTS / "runs" / name
     shutil.rmtree(run, ignore_errors=True)
-    command = [sys.executable, "-m", "landrace", "search", data, "--out", run, *flags]
+    command = [sys.executable, "-m", program, "search", data, "--out", run, *flags]
     began = time.time()
     # An empty cache, or the features of an earlier search would make the screening free.
     with TemporaryDirectory() as cache:
@@ -43,4 +54,7 @@ def landrace_search(name: str, data: Path, *flags: object) -> dict:
         "winner": state.winner.description,
         "single": state.best_single.test.accuracy,
         "correct": test.correct.tolist(),
+        "latency_ms": state.winner.latency_ms,
+        "finished": sum(candidate.finished for candidate in state.candidates),
+        "families": {family: _champion(state, c) for family, c in state.champions.items()},
     }

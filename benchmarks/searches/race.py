@@ -10,17 +10,18 @@ import numpy as np
 from benchmarks.common import RESULTS, in_a_new_process, print_table, remembered
 from benchmarks.searches.command import landrace_search
 from benchmarks.searches.peers.autogluon_arm import autogluon
+from benchmarks.searches.peers.fine_tune import fine_tune, fine_tune_within
 from benchmarks.searches.peers.fixed_recipe import fixed_recipe
-from benchmarks.searches.peers.resnet18 import resnet18
 from landrace.data.dataset import Dataset
 from landrace.data.loading import load_dataset
-from landrace.recipes.portfolio import CONVNEXT_TINY
+from landrace.recipes.portfolio import CONVNEXT_TINY, MOBILENET_V3
 from landrace.recipes.recipe import DataOptions
 
-SEARCHES = {"landrace": [], "papers-only": ["--set", "family=[resnet,pddnet]"]}
+SEARCHES = {"landrace": [], "landrace-3ms": ["--max-latency", "3ms"]}
 PEERS = {
     "fixed-recipe": fixed_recipe,
-    "resnet18": resnet18,
+    "resnet18": partial(fine_tune, name="resnet18.a1_in1k"),
+    "mobilenet-3ms": partial(fine_tune_within, name=MOBILENET_V3, limit_ms=3),
     "autogluon": autogluon,
     "autogluon-convnext": partial(autogluon, model=CONVNEXT_TINY),
 }
@@ -53,17 +54,17 @@ def report(data: Path, minutes: int) -> None:
     """Of every run that has been measured, whichever command did."""
     folder, rows = RESULTS / f"race/{data.name}-{minutes}m", []
     runs = {
-        arm: [json.loads(path.read_text()) for path in sorted(folder.glob(f"{arm}-[0-9]*.json"))]
+        arm: [json.loads(path.read_text()) for path in sorted(folder.glob(f"{arm}-[0-9].json"))]
         for arm in ARMS
     }
-    ours = runs["landrace"]
     for arm, found in ((arm, found) for arm, found in runs.items() if found):
         scores = [np.mean(run["correct"]) for run in found]
-        ahead = lead(data, ours, found) if ours and arm != "landrace" else ""
+        ours = runs["landrace-3ms" if arm.endswith("3ms") else "landrace"]
+        ahead = lead(data, ours, found) if ours and arm in PEERS else ""
         seconds, each = max(run["seconds"] for run in found), (f"{s:.3f}" for s in scores)
         rows.append([arm, f"{np.mean(scores):.3f}", ", ".join(each), f"{seconds:.0f}", ahead])
     print_table([data.name, "Test", "By seed", "Most seconds", "landrace's lead (95%)"], rows)
-    for run in ours:
+    for run in (run for arm in SEARCHES for run in runs[arm]):
         print(
             f"The winner was {run['winner']}, and the best single network scored "
             f"{run['single']:.3f}. The first job began after {run['first_job']:.0f} s, and the "
@@ -83,7 +84,7 @@ def main(data: list[Path], arms: list[str], seeds: list[int], minutes: int) -> N
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", nargs="+", type=Path, required=True, help="folders or tables")
-    parser.add_argument("--arms", nargs="*", choices=ARMS, default=["landrace", *PEERS])
+    parser.add_argument("--arms", nargs="*", choices=ARMS, default=ARMS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--minutes", type=int, default=10)
     main(**vars(parser.parse_args()))

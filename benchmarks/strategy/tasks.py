@@ -54,24 +54,13 @@ def _random_finals() -> np.ndarray:
     return np.array([[52, *(gene.value(rng.random()) for gene in genes)] for _ in range(20_000)])
 
 
-class LcBench:
-    """One task's learning curves. It charges only for epochs that a genome has not yet run."""
+class CurveTask:
+    """Known learning curves. It charges only for epochs that a genome has not yet run."""
 
-    space = {
-        "batch_size": Int(16, 512, log=True),
-        "learning_rate": Float(1e-4, 0.1, log=True),
-        "momentum": Float(0.1, 0.99),
-        "weight_decay": Float(1e-5, 0.1),
-        "num_layers": Int(1, 5),
-        "max_units": Int(64, 1024, log=True),
-        "max_dropout": Float(0, 1),
-    }
-    max_epochs = 52
-    budget = 20 * 52
+    space: dict
 
-    def __init__(self, task: str, stop_after: int = budget) -> None:
-        self.task, self.stop_after = task, stop_after
-        self.top, self.median = _top_and_median(task)
+    def __init__(self, top: float, median: float, stop_after: int) -> None:
+        self.top, self.median, self.stop_after = top, median, stop_after
         self.regrets: list[float] = []
         self.seconds: list[float] = []
         self._trained: dict[tuple, tuple[np.ndarray, int]] = {}
@@ -82,11 +71,7 @@ class LcBench:
 
     def curve(self, genes) -> np.ndarray:
         """Columns of seconds so far and validation accuracy, free of charge."""
-        rows = np.array([[epoch, *(genes[name] for name in self.space)] for epoch in range(1, 53)])
-        curve = _query(self.task, rows)[:, :2]
-        # The surrogate's times are not quite monotonic.
-        curve[:, 0] = np.maximum.accumulate(curve[:, 0].clip(0))
-        return curve
+        raise NotImplementedError
 
     def regret(self, accuracy: float) -> float:
         return float((self.top - accuracy) / (self.top - self.median))
@@ -103,6 +88,33 @@ class LcBench:
             self.seconds.append(float(curve[epoch, 0] - (curve[epoch - 1, 0] if epoch else 0)))
         self._trained[key] = (curve, max(done, epochs))
         return curve[:epochs, 1].tolist()
+
+
+class LcBench(CurveTask):
+    """One of its tasks."""
+
+    space = {
+        "batch_size": Int(16, 512, log=True),
+        "learning_rate": Float(1e-4, 0.1, log=True),
+        "momentum": Float(0.1, 0.99),
+        "weight_decay": Float(1e-5, 0.1),
+        "num_layers": Int(1, 5),
+        "max_units": Int(64, 1024, log=True),
+        "max_dropout": Float(0, 1),
+    }
+    max_epochs = 52
+    budget = 20 * 52
+
+    def __init__(self, task: str, stop_after: int = budget) -> None:
+        super().__init__(*_top_and_median(task), stop_after)
+        self.task = task
+
+    def curve(self, genes) -> np.ndarray:
+        rows = np.array([[epoch, *(genes[name] for name in self.space)] for epoch in range(1, 53)])
+        curve = _query(self.task, rows)[:, :2]
+        # The surrogate's times are not quite monotonic.
+        curve[:, 0] = np.maximum.accumulate(curve[:, 0].clip(0))
+        return curve
 
 
 @cache

@@ -50,6 +50,7 @@ genes:
   # focal_exponent: {min: 0.5, max: 4}
   # augmentation: {min: 0, max: 1}
   # balance: [none, weights, oversample]
+  # teacher_weight: {min: 0, max: 20}         # unless set, only long trainings have a teacher
 
 data:
   # image_column: file                        # for a table whose columns are ambiguous

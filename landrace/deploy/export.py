@@ -89,6 +89,7 @@ def _write_card(training: Training, info: ModelInfo, folder: Path) -> None:
         "network": description[0].upper() + description[1:],
         "duration": "" if one_step else f" for {count(info.epochs_trained, 'epoch')}",
         "weights": sorted({hub_entry(n.network.weights) for n in recipe.networks if n.pretrained}),
+        "teachers": sorted(map(hub_entry, recipe.teachers)),
     }
     (folder / CARD).write_text(render(__package__, "card.md.jinja", **facts), encoding="utf-8")
 

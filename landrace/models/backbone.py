@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,6 +80,20 @@ def _choose_attention(attention: Any, inputs: tuple[Tensor, ...]) -> None:
     attention.fused_attn = not torch.is_autocast_enabled("cpu")
 
 
+def _depthwise_forward(conv: nn.Conv2d, x: Tensor) -> Tensor:
+    """On a CPU these gradients are slow in bfloat16, and would take half of a step."""
+    if not (torch.is_autocast_enabled("cpu") and torch.is_grad_enabled()):
+        return nn.Conv2d.forward(conv, x)
+    with torch.autocast("cpu", enabled=False):
+        return nn.Conv2d.forward(conv, x.float()).to(x.dtype)
+
+
+def _is_slow_depthwise(conv: nn.Module) -> bool:
+    if type(conv) is not nn.Conv2d or conv.groups == 1:
+        return False
+    return conv.stride[0] > 1 or conv.kernel_size[0] > 3
+
+
 def pretrained_blocks(
     model: str, shape: Shape, weights: Path | None
 ) -> tuple[Any, list[nn.Module]]:
@@ -118,6 +133,8 @@ class BackboneNet(nn.Module):
             elif spec.backbone.kind == "convnext" and hasattr(module, "conv_dw"):
                 # These are a hundredth of the weights, and their gradients a quarter of a step.
                 module.conv_dw.requires_grad_(False)
+            elif spec.backbone.kind == "mobile" and _is_slow_depthwise(module):
+                module.forward = partial(_depthwise_forward, module)
         width = sum(self._width(depth) for depth in spec.head_depths)
         self.register_buffer("feature_mean", torch.zeros(width))
         self.register_buffer("feature_std", torch.ones(width))
@@ -159,16 +176,15 @@ class BackboneNet(nn.Module):
             [pooled(out) for d, out in self.outputs(x) if d in self.spec.head_depths], 1
         )
 
+    def last_map(self) -> tuple[nn.Module, int]:
+        return self.blocks[-1], self._width(self.spec.kept_blocks)
+
     def forward_head(self, features: Tensor) -> Tensor:
         logits: Tensor = self.fc((features - self.feature_mean) / self.feature_std)
         return logits
 
-    def forward_cached(self, stored: Tensor, early_features: Tensor) -> Tensor:
+    def forward_cached(self, x: Tensor, early_features: Tensor) -> Tensor:
         """Logits from the stored output of the cached block, and the head's inputs up to there."""
-        x = stored.view(torch.bfloat16).float()
-        x = x.permute(0, 3, 1, 2) if x.ndim == 4 else x
-        if x.ndim == 4 and torch.is_autocast_enabled(x.device.type):
-            x = x.to(torch.get_autocast_dtype(x.device.type))
         later = self.outputs(x, self.spec.cached_depth)
         features = [pooled(output) for depth, output in later if depth in self.spec.head_depths]
         return self.forward_head(torch.cat([early_features, *features], 1))

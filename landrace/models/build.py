@@ -27,16 +27,16 @@ class Classifier(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, net: Network, frozen_stages: int = 0) -> None:
+    def __init__(self, net: Network, frozen_stages: int = 0, intact_stages: int = 0) -> None:
         super().__init__()
         self.net: Any = net
         config = getattr(net, "pretrained_cfg", {})
         for name, default in (("mean", IMAGENET_MEAN), ("std", IMAGENET_STD)):
             self.register_buffer(name, torch.tensor(config.get(name, default)).view(1, 3, 1, 1))
-        frozen: list[nn.Module] = getattr(net, "stages", [])[:frozen_stages]
-        for stage in frozen:
+        self.frozen: list[nn.Module] = getattr(net, "stages", [])[:frozen_stages]
+        for stage in self.frozen:
             stage.requires_grad_(False)
-        self._as_pretrained = frozen[: getattr(net, "intact_stages", 0)]
+        self._as_pretrained = self.frozen[:intact_stages]
 
     def train(self, mode: bool = True) -> Self:
         """Frozen stages keep ImageNet's batch-norm statistics, where those still hold."""
@@ -54,12 +54,22 @@ class Classifier(nn.Module):
         features: Tensor = self.net.forward_features(self.normalized(images))
         return features
 
-    def forward(self, images: Tensor, early_features: Tensor | None = None) -> Tensor:
-        """With `early_features`, `images` is a backbone's cached output in place of pixels."""
-        if early_features is not None:
-            return cast(Tensor, self.net.forward_cached(images, early_features))
-        logits: Tensor = self.net.forward_head(self.features(images))
-        return logits
+    def forward(self, images: Tensor, *more: Tensor) -> Tensor:
+        """In place of pixels, `images` may be the stored output of the frozen layers.
+
+        That comes as the bits of bfloat16, channels last. A backbone's has early features too.
+        """
+        if images.dtype != torch.int16:
+            return cast(Tensor, self.net.forward_head(self.features(images)))
+        x, device = images.view(torch.bfloat16), images.device
+        if x.ndim == 4:
+            x = x.permute(0, 3, 1, 2).contiguous(memory_format=memory_layout(device))
+        # A transformer's tokens stay in float32 between its blocks.
+        mixed = x.ndim == 4 and torch.is_autocast_enabled(device.type)
+        x = x.to(torch.get_autocast_dtype(device.type) if mixed else torch.float32)
+        if more:
+            return cast(Tensor, self.net.forward_cached(x, *more))
+        return cast(Tensor, self.net.forward_head(self.net.forward_features(x, len(self.frozen))))
 
 
 def build(
@@ -70,7 +80,7 @@ def build(
     # Drawing the first weights on the CPU would take longer than a GPU's epoch.
     with device if device and device.type == "cuda" else nullcontext():
         net = builder(recipe.network, classes, recipe.image_shape, weights)
-    classifier = Classifier(net, recipe.frozen_stages).train()
+    classifier = Classifier(net, recipe.frozen_stages, recipe.network.intact_stages).train()
     if device:
         classifier.to(device, memory_format=memory_layout(device))  # type: ignore[call-overload]
     return classifier

@@ -13,7 +13,7 @@ from landrace.recipes.recipe import Recipe
 
 @dataclass(frozen=True)
 class Work:
-    """What a training step's time depends on. A frozen layer counts only its forward pass."""
+    """What a training step's time depends on. A frozen layer counts only forwards, if at all."""
 
     macs: float
     activations: float
@@ -47,11 +47,13 @@ def layers_of(recipe: Recipe, classes: int) -> tuple[Layer, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _totals(spec: NetworkSpec, classes: int, shape: Shape, frozen_stages: int) -> tuple[Cost, Work]:
+def _totals(
+    spec: NetworkSpec, classes: int, shape: Shape, frozen_stages: int, stored: bool
+) -> tuple[Cost, Work]:
     layers, cost = _layers_and_cost(spec, classes, shape)
     macs = activations = parameters = count = 0.0
     for layer in layers:
-        share = 1.0 if layer.stage > frozen_stages else _FROZEN_SHARE
+        share = 1.0 if layer.stage > frozen_stages else 0.0 if stored else _FROZEN_SHARE
         macs += share * layer.macs
         activations += share * layer.activations
         parameters += share * layer.parameters
@@ -64,8 +66,15 @@ def cost_of(recipe: Recipe, classes: int) -> Cost:
     if recipe.members:
         costs = (astuple(cost_of(member, classes)) for member in recipe.members)
         return Cost(*map(sum, zip(*costs, strict=True)))
-    return _totals(recipe.network, classes, recipe.image_shape, recipe.frozen_stages)[0]
+    return _totals(recipe.network, classes, recipe.image_shape, 0, False)[0]
 
 
 def work_of(recipe: Recipe, classes: int) -> Work:
-    return _totals(recipe.network, classes, recipe.image_shape, recipe.frozen_stages)[1]
+    frozen = recipe.frozen_stages, bool(recipe.views)
+    return _totals(recipe.network, classes, recipe.image_shape, *frozen)[1]
+
+
+def view_bytes(recipe: Recipe, classes: int) -> int:
+    """At most, of one image's stored output of the frozen stages, in bfloat16."""
+    frozen = [layer for layer in layers_of(recipe, classes) if layer.stage <= recipe.frozen_stages]
+    return 2 * frozen[-1].activations

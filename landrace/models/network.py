@@ -15,8 +15,10 @@ from landrace.util.errors import InputError
 class Network(Protocol):
     """A torch module in two parts, as timm's are. It takes images that are already normalised.
 
-    A family with stages also gives it `stages`, a list of modules from the input on, and may give
-    `intact_stages`: how many of those still have the inputs of their pretraining.
+    A family with stages also gives it `stages`, a list of modules from the input on. If its
+    spec has `intact_stages`, `forward_features` also takes the number of stages already run.
+    If its spec `takes_teacher`, `last_map()` gives the module that puts out the last feature
+    map, and that map's channels.
     """
 
     def forward_features(self, x: Tensor) -> Tensor:

@@ -27,12 +27,15 @@ class FlattenTSwish(nn.Module):
         return functional.silu(x.relu()) + FTS_THRESHOLD
 
 
-def _unit(spec: PddNetSpec, inputs: int, outputs: int, kernel: int) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=not spec.batch_norm)
+def _unit(
+    spec: PddNetSpec, inputs: int, outputs: int, kernel: int, stage: int = 5
+) -> nn.Sequential:
+    norm = spec.has_batch_norm(stage)
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=not norm)
     nn.init.kaiming_normal_(conv.weight, nonlinearity="relu")
     return nn.Sequential(
         conv,
-        nn.BatchNorm2d(outputs) if spec.batch_norm else nn.Identity(),
+        nn.BatchNorm2d(outputs) if norm else nn.Identity(),
         FlattenTSwish() if spec.activation == "fts" else nn.ReLU(),
     )
 
@@ -53,7 +56,7 @@ class PddNet(nn.Module):
         for stage, outputs in enumerate(spec.stage_channels):
             units: list[nn.Sequential] = []
             for _ in range(spec.convolutions[stage]):
-                units.append(_unit(spec, channels, outputs, 3))
+                units.append(_unit(spec, channels, outputs, 3, stage))
                 channels = outputs
             if stage < pools:
                 # Both activations are monotonic, so pooling first gives the same for less work.
@@ -67,11 +70,13 @@ class PddNet(nn.Module):
             channels += spec.growth
         self.windows = pyramid_windows(min(shape) >> pools)
         self.pyramid = _unit(spec, 3 * channels, trunk, 1) if spec.pyramid else None
+        self.joined = nn.Identity()
         self.fc = nn.Linear(channels + trunk * spec.pyramid, classes)
 
-    def forward_features(self, x: Tensor) -> Tensor:
+    def forward_features(self, x: Tensor, start: int = 0) -> Tensor:
         """The trunk's, the dense block's and the pyramid's features, concatenated."""
-        x = self.trunk(x)
+        for stage in self.stages[start:]:
+            x = stage(x)
         for unit in self.dense:
             x = torch.cat([x, unit(x)], 1)
         if self.pyramid is None:
@@ -79,8 +84,11 @@ class PddNet(nn.Module):
         scales = torch.cat([sliding_max(x, window) for window in self.windows], 1)
         return torch.cat([x, self.pyramid(scales)], 1)
 
+    def last_map(self) -> tuple[nn.Module, int]:
+        return self.joined, self.fc.in_features
+
     def forward_head(self, features: Tensor) -> Tensor:
-        logits: Tensor = self.fc(features.mean((2, 3)))
+        logits: Tensor = self.fc(self.joined(features).mean((2, 3)))
         return logits
 
 

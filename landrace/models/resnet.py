@@ -10,8 +10,6 @@ from landrace.models.network import Network, pretrained_tensors, strongest
 from landrace.recipes.families.resnet import ResNetSpec
 from landrace.recipes.layers import Shape, scaled
 
-_SOURCE_DEPTHS = {"basic": (2, 2, 2, 2), "bottleneck": (3, 4, 6, 3)}
-
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int) -> nn.Conv2d:
     conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
@@ -69,28 +67,18 @@ class ResNet(nn.Module):
             self.add_module(f"layer{stage + 1}", blocks)
             self.stages.append(blocks)
         self.fc = nn.Linear(channels, classes)
-        self.intact_stages = _intact_stages(spec)
 
-    def forward_features(self, x: Tensor) -> Tensor:
-        for stage in self.stages:
+    def forward_features(self, x: Tensor, start: int = 0) -> Tensor:
+        for stage in self.stages[start:]:
             x = stage(x)
         return x
+
+    def last_map(self) -> tuple[nn.Module, int]:
+        return self.stages[-1], self.fc.in_features
 
     def forward_head(self, features: Tensor) -> Tensor:
         logits: Tensor = self.fc(features.mean((2, 3)))
         return logits
-
-
-def _intact_stages(spec: ResNetSpec) -> int:
-    """How many stages, from the stem on, have the channels and inputs of their pretraining."""
-    if spec.width < 1:
-        return 0
-    for stage, source in enumerate(_SOURCE_DEPTHS[spec.block]):
-        if spec.max_width < 64 << stage:
-            return stage + 1
-        if spec.depths[stage] < source:
-            return stage + 2
-    return 5
 
 
 def _load_pretrained(net: ResNet, spec: ResNetSpec, source: Callable[[str], Tensor]) -> None:
@@ -109,7 +97,7 @@ def _load_pretrained(net: ResNet, spec: ResNetSpec, source: Callable[[str], Tens
         return outputs
 
     stream = load("conv1", "bn1", torch.arange(3))
-    for stage, depth in enumerate(map(min, spec.depths, _SOURCE_DEPTHS[spec.block])):
+    for stage, depth in enumerate(map(min, spec.depths, spec.pretrained_depths)):
         shape = spec.block_shape(stage)
         blocks, last = [f"layer{stage + 1}.{block}" for block in range(depth)], len(shape)
         entry = stream

@@ -21,20 +21,27 @@ def step_terms(recipe: Recipe, classes: int, batch_size: int) -> list[float]:
         [0.0, work.activations] if recipe.family.slow_activations else [work.activations, 0.0]
     )
     per_image = [work.macs, *per_value, recipe.image_shape.area]
-    return [*(batch_size * term for term in per_image), work.parameters, work.layers]
+    return [
+        *(batch_size * recipe.crop**2 * term for term in per_image),
+        work.parameters,
+        work.layers,
+    ]
 
 
 def epoch_seconds(speed: Speed, recipe: Recipe, classes: int, train: int, validation: int) -> float:
     """For an epoch over `train` images, and the validation after it."""
     steps, size = batch_shape(recipe.batch_size, train)
-    step = float(np.dot(speed.step, step_terms(recipe, classes, size)))
+    step, uncropped = (
+        float(np.dot(speed.step, step_terms(each, classes, size)))
+        for each in (recipe, replace(recipe, crop=1.0) if recipe.views else recipe)
+    )
     forward_only = validation + min(train, SETTLING_IMAGES)
-    return step * (steps + FORWARD_SHARE * forward_only / size) + 0.02
+    return step * steps + uncropped * FORWARD_SHARE * forward_only / size + 0.02
 
 
 def setup_seconds(speed: Speed, recipe: Recipe, classes: int) -> float:
     """To build the network, load its weights and write its checkpoint."""
-    work = work_of(replace(recipe, frozen_stages=0), classes)
+    work = work_of(recipe.unfrozen, classes)
     return 0.3 + float(np.dot(speed.setup, [work.parameters, work.layers]))
 
 
@@ -47,7 +54,7 @@ def nominal_speed(gpu: bool) -> Speed:
 
 def latency_terms(recipe: Recipe, classes: int) -> list[float]:
     """What the latency of one image is linear in."""
-    work = work_of(replace(recipe, frozen_stages=0), classes)
+    work = work_of(recipe.unfrozen, classes)
     return [work.macs, work.activations * (1 + recipe.family.slow_activations), work.parameters]
 
 

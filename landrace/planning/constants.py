@@ -140,6 +140,33 @@ def evolution_share(units: float) -> float:
     return min(0.5, max(0.1, 0.04 * float(units**0.33)))
 
 
+# Trials, which a search without backbones uses when it can afford few full trainings.
+
+TRIAL_UNITS = (10, 300)
+"""With less, a trial is too small to tell anything. With more, full trainings can be compared."""
+TRIALS_SHARE, TRIALS = 0.35, 30
+"""Of the budget, and the number of trials that this has to hold."""
+PREFIX_SHARE = 0.25
+"""Of a family's part of the budget, at most, to store its frozen stages' outputs and to test it."""
+LARGEST_VIEW_BYTES = 4e9
+"""Of one view of the training split. Larger ones would not stay in a laptop's memory."""
+LEAST_SHARED_SIZE = 128
+"""Below this, a smaller network on larger images is the better one to share."""
+TRIAL_CROPS = (0.57, 0.5, 0.43, 0.36)
+"""The largest that fits is taken."""
+MISJUDGED_BY_TRIALS = ("batch_size", "weight_decay")
+"""A trial always prefers more steps, and ends before weight decay has any effect."""
+
+
+TEACHER_WEIGHT = 5.0
+"""Of the teacher's term in the loss, beside the labels'."""
+
+
+def trial_epochs(units: float) -> int:
+    """One epoch for 30 units, and three for 300."""
+    return max(1, round(float(units**0.5) / 5))
+
+
 # Choosing the winner.
 
 MAX_ENSEMBLE = 4

@@ -21,9 +21,11 @@ class ContinuationPlanner:
         # A probe has no weights of its own but a head, which the screening fits again.
         self._networks = [
             replace(
-                problem.with_settings(replace(old, frozen_stages=0)),
+                problem.with_settings(old.unfrozen),
                 pretrained=old.pretrained,
                 frozen_stages=old.frozen_stages,
+                views=old.views,
+                crop=old.crop,
                 starts_from=name,
                 searched_on=problem.data.pictures,
                 threads=None,
@@ -41,7 +43,8 @@ class ContinuationPlanner:
         if not room.timed:
             return int(amount)
         amount -= self._estimator.setup_seconds(recipe)
-        amount -= self._estimator.features_seconds(recipe) if recipe.family.screened else 0
+        amount -= self._estimator.features_seconds(recipe)
+        amount -= self._estimator.teacher_seconds(recipe)
         return int(amount / self._estimator.epoch_seconds(recipe))
 
     def recipes(self, room: Room, planned_epochs: int) -> Iterator[Recipe]:

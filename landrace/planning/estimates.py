@@ -10,6 +10,7 @@ from landrace.models.cost import cost_of
 from landrace.models.speed import FORWARD_SHARE, epoch_seconds, setup_seconds, step_terms
 from landrace.planning import constants
 from landrace.recipes.families.backbone import BackboneSpec
+from landrace.recipes.portfolio import backbone_named
 from landrace.recipes.presets import YARDSTICK
 from landrace.recipes.recipe import Recipe
 from landrace.runs.plan import Speed
@@ -29,14 +30,18 @@ class Estimator:
 
     def forward_seconds(self, recipe: Recipe) -> float:
         """For one image, without gradients."""
-        classes, batch_size = len(self.data.classes), 16
         if isinstance(spec := recipe.network, BackboneSpec):
             yardstick = replace(
                 YARDSTICK, image_size=recipe.image_size, aspect_ratio=recipe.aspect_ratio
             )
             units = spec.backbone.forward_units * spec.kept_blocks / spec.backbone.blocks
             return units * self.forward_seconds(yardstick)
-        terms = step_terms(replace(recipe, frozen_stages=0), classes, batch_size)
+        return self._forward_share(recipe.unfrozen)
+
+    def _forward_share(self, recipe: Recipe) -> float:
+        """Of the layers that a step runs."""
+        batch_size = 16
+        terms = step_terms(recipe, len(self.data.classes), batch_size)
         # The last two terms are the optimizer's and the overhead of each layer.
         return FORWARD_SHARE * float(np.dot(self.speed.step[:-2], terms[:-2])) / batch_size
 
@@ -44,10 +49,24 @@ class Estimator:
         return min(self._images.train, recipe.max_images or self._images.train)
 
     def features_seconds(self, recipe: Recipe) -> float:
-        """For a backbone's pass over the training and validation images."""
-        return self.forward_seconds(recipe) * (
-            self._training_images(recipe) + self._images.validation
+        """For the pass that stores its frozen layers' outputs, if it makes one."""
+        train, validation = self._training_images(recipe), self._images.validation
+        if recipe.views:
+            later = self._forward_share(replace(recipe, crop=1.0))
+            return (self.forward_seconds(recipe) - later) * (recipe.views * train + validation)
+        return self.forward_seconds(recipe) * (train + validation) * recipe.family.screened
+
+    def teacher_seconds(self, recipe: Recipe) -> float:
+        """For its teacher's pass over the training images, if it has a teacher."""
+        if not recipe.teacher_weight:
+            return 0.0
+        blocks = backbone_named(recipe.teacher).blocks
+        teacher = replace(
+            recipe.unfrozen,
+            network=BackboneSpec(recipe.teacher, blocks, 0, (blocks,)),
+            teacher_weight=0,
         )
+        return self.forward_seconds(teacher) * self._training_images(recipe)
 
     def epoch_seconds(self, recipe: Recipe) -> float:
         train, validation = self._training_images(recipe), self._images.validation

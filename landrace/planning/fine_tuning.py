@@ -1,18 +1,20 @@
 """The best long training of a leader that fits in a given time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from landrace.planning import constants
 from landrace.planning.problem import Problem
 from landrace.recipes.families.backbone import BackboneSpec
-from landrace.recipes.genes import Genome
+from landrace.recipes.genes import Gene, Genome, values_of
 from landrace.recipes.recipe import Recipe
-from landrace.search.space import Space
 
 _FLIPS_ONLY = 0.01
 _EPOCHS_FROM_IMAGES, _EPOCHS_BEFORE_PIXELS, _MOST_EPOCHS = 5, 20, 30
+_EPOCHS_OF_LONG_TRAINING = 10
+# Views, crop, and the fewest and most epochs. More epochs need more views, or they overfit.
+_VIEW_TRAININGS = ((1, 0.5, 2, 10), (2, 0.57, 8, 20), (4, 0.57, 16, 30), (4, 0.72, 20, 30))
 
 
 class Option(NamedTuple):
@@ -79,6 +81,35 @@ def _longer_options(genome: Genome, epochs: int, sizes: Sequence[int]) -> Iterat
             yield Option(genome | {"image_size": size}, fewest, most)
 
 
+def with_teacher(options: list[Option], weight: float) -> list[Option]:
+    """A teacher gains more than the last step of any of these, and its pass costs about as much."""
+    taught = [o._replace(genome=o.genome | {"teacher_weight": weight}) for o in options[1:]]
+    return options[:2] + taught if weight else options
+
+
+def long_training_options(trial: Genome, genes: Mapping[str, Gene]) -> list[Option]:
+    """Ways to train a trial's network in full, from the cheapest to the best.
+
+    The rate that does best in a trial is about twice what suits a long training.
+    """
+    rates = (name for name in ("learning_rate", "sgd_learning_rate") if name in trial)
+    trial = trial | {name: genes[name].nearest(trial[name] / 2) for name in rates}
+    if trial.get("views"):
+        return [
+            Option(trial | {"views": views, "crop": crop}, fewest, most)
+            for views, crop, fewest, most in _VIEW_TRAININGS
+        ]
+    own = trial["image_size"]
+    return [
+        Option(
+            trial | {"image_size": size},
+            _EPOCHS_OF_LONG_TRAINING if size > own else 2,
+            _MOST_EPOCHS,
+        )
+        for size in sorted(size for size in values_of(genes["image_size"]) if size >= own)
+    ]
+
+
 def fine_tuning_options(
     genome: Genome, recipe: Recipe, sizes: Sequence[int], probes_mislead: bool = False
 ) -> list[Option]:
@@ -90,15 +121,20 @@ def fine_tuning_options(
 
 
 def best_fine_tune(
-    options: Sequence[Option], problem: Problem, space: Space, fits: Callable[[Recipe], bool]
+    options: Sequence[Option],
+    problem: Problem,
+    nearest: Callable[[Genome], Genome],
+    fits: Callable[[Recipe], bool],
 ) -> tuple[Genome, Recipe] | None:
     """The last option that fits within the user's genes and limits, for as many epochs as fit."""
     for wanted, fewest, most in reversed(options):
-        genome, cap = space.nearest(wanted), problem.settings.epochs or most
+        genome, cap = nearest(wanted), problem.settings.epochs or most
         recipe = problem.recipe(genome)
         if recipe.network.is_probe or not problem.within_limits(recipe):
             continue
+        # Some networks take no teacher.
+        taught = {"teacher_weight": recipe.teacher_weight} if "teacher_weight" in genome else {}
         for epochs in range(min(most, cap), min(fewest, cap) - 1, -1):
             if fits(longer := replace(recipe, epochs=epochs)):
-                return genome, longer
+                return genome | taught, longer
     return None

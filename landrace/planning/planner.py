@@ -15,6 +15,7 @@ from landrace.planning.problem import Problem
 from landrace.planning.room import Room
 from landrace.planning.screening import Screening, ScreeningPlanner
 from landrace.planning.starting import StartingGenomes
+from landrace.planning.trials import TrialPlanner
 from landrace.recipes.families import SEARCHED_FAMILIES, family_named
 from landrace.recipes.genes import Choice, Genome, StoredGene
 from landrace.recipes.genome import for_families
@@ -47,6 +48,7 @@ class Planner:
         self.estimator = Estimator(self.problem.data, self.speed)
         self._continuation = ContinuationPlanner(self.earlier, self.problem, self.estimator)
         self._starts = StartingGenomes(self.problem, self.estimator)
+        self._trials = TrialPlanner(self.problem, self.estimator, self._starts, self.cache_bytes)
         sizes = [size for size in self._starts.sizes if size <= self._starts.paper_size]
         self._screening = ScreeningPlanner(self.problem, self.estimator, sizes)
         evolved = [family for family in self.problem.families if not family_named(family).screened]
@@ -102,7 +104,7 @@ class Planner:
         if screening.probes:
             families.append(screening.probes[0]["family"])
             genes["backbone"] = Choice(*screening.models, when=genes["backbone"].when)
-        return Plan(
+        plan = Plan(
             genes={
                 name: StoredGene.of(gene) for name, gene in for_families(genes, families).items()
             },
@@ -119,7 +121,13 @@ class Planner:
             evolution_share=evolution.total / room.total,
             least_cost_share=0 if self.problem.settings.minimize else constants.LEAST_COST_SHARE,
             continued=continued,
+            # Only a small model has anything to learn from a teacher as large as the backbones.
+            teacher_weight=self.problem.teacher_weight
+            * bool(self.problem.limits and screening.probes),
         )
+        if self._trials.suits(plan, room, units := self._units(room)):
+            return self._trials.revised(plan, room, units, self.inherited)
+        return plan
 
     def _plan_screening(self, room: Room) -> Screening:
         by = self._screening
@@ -153,7 +161,7 @@ class Planner:
             found = best_fine_tune(
                 options,
                 self.problem,
-                space,
+                space.nearest,
                 lambda r: self.estimator.epoch_seconds(r) <= constants.STARTING_SHARE * limit,
             )
             genomes += [found[0]] if found else []
@@ -171,7 +179,7 @@ class Planner:
             found = best_fine_tune(
                 options,
                 self.problem,
-                space,
+                space.nearest,
                 lambda r: self.estimator.training_seconds(r, r.epochs) <= room.wall,
             )
             sizes |= {found[1].image_size} if found else set()

@@ -47,6 +47,8 @@ class Problem:
             check_timm_name(name)
         rules["image_size"] = self._image_sizes(values_of(asked["image_size"]))
         rules["batch_size"] = self._batch_sizes(values_of(asked["batch_size"]))
+        # Short trainings gain nothing from a teacher, so by default only the long ones have it.
+        rules.setdefault("teacher_weight", [0.0])
         per_class = [counts.train for counts in self.data.classes.values()]
         if max(per_class) < constants.BALANCED_RATIO * min(per_class):
             rules.setdefault("balance", ["none"])
@@ -72,6 +74,12 @@ class Problem:
         ratio = min(max(self.data.aspect_ratio, 1 / 4), 4)
         nearly_square = max(ratio, 1 / ratio) < constants.SQUARE_ENOUGH
         return self.settings.aspect_ratio or (1.0 if nearly_square else ratio)
+
+    @property
+    def teacher_weight(self) -> float:
+        """For the leaders' long trainings, unless the user has made it a gene."""
+        ours = self.settings.pretrained and "teacher_weight" not in self.settings.genes
+        return constants.TEACHER_WEIGHT * ours
 
     @property
     def families(self) -> list[str]:

@@ -9,6 +9,7 @@ from landrace.planning import constants
 from landrace.planning.estimates import Estimator
 from landrace.planning.problem import Problem
 from landrace.recipes.families import family_named
+from landrace.recipes.family import starting_genome
 from landrace.recipes.genes import Genome, genome_key, values_of
 from landrace.recipes.genome import GENES, encode
 from landrace.recipes.recipe import Recipe
@@ -32,11 +33,14 @@ class StartingGenomes:
         self.paper_size = max(usual or self.sizes[:1])
         """The papers' image size, or the nearest that this data allows."""
 
-    def _of_family(self, name: str) -> list[Genome]:
-        """From the largest to the smallest, with batches that suit the data's size."""
+    def for_data(self, family: str, genome: Genome) -> Genome:
+        """With batches and images that suit the data's size."""
         batch_size = self._problem.starting_batch_size
-        own = {"family": name, "batch_size": batch_size, "image_size": self.paper_size}
-        return [genome | own for genome in family_named(name).starting_genomes(name)]
+        return genome | {"family": family, "batch_size": batch_size, "image_size": self.paper_size}
+
+    def _of_family(self, name: str) -> list[Genome]:
+        """From the largest to the smallest."""
+        return [self.for_data(name, genome) for genome in family_named(name).starting_genomes(name)]
 
     def _narrowings(self, genome: Genome) -> Iterator[Genome]:
         yield self._space.nearest(genome)
@@ -59,7 +63,9 @@ class StartingGenomes:
 
     def shrink(self, genome: Genome, epoch_limit: float) -> Genome | None:
         """The largest variant within the limits, if there is one."""
-        for variant in self._variants(genome):
+        # An inherited genome loses its views, and so needs the augmentation that they stood for.
+        usual = {"augmentation": starting_genome({})["augmentation"]} if genome.get("views") else {}
+        for variant in self._variants(genome | usual):
             recipe = self._problem.recipe(variant)
             quick = self._estimator.epoch_seconds(recipe) <= epoch_limit
             if quick and self._problem.within_limits(recipe):

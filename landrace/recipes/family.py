@@ -31,6 +31,21 @@ class NetworkSpec(ABC):
         return False
 
     @property
+    def intact_stages(self) -> int:
+        """How many stages, from the input on, have the channels and inputs of their pretraining."""
+        return 0
+
+    @property
+    def takes_teacher(self) -> bool:
+        """Whether it trains a last feature map, and its network has `last_map`."""
+        return False
+
+    @property
+    def in_use(self) -> "NetworkSpec":
+        """The same for all specs that differ only in how they train."""
+        return self
+
+    @property
     def competes_as(self) -> str:
         """Its value of the `family` gene. A search has one champion for each such value."""
         return self.family
@@ -75,6 +90,12 @@ class Family:
     """How many of those a search begins with."""
     gene_bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """What a search file may ask for, where that is more than the default range."""
+    prefix_genes: Sequence[str] = ()
+    """The genes that shape the stages which its `shared_genomes` freeze."""
+    shared_genomes: Sequence[Genome] = ()
+    """Starts on stored outputs of frozen stages, the best first. A short search takes one."""
+    whole_genome: Genome = field(default_factory=dict)
+    """A small start that trains every layer, for a task that the frozen stages do not suit."""
     narrowing_genes: Sequence[str] = ()
     """The genes to lower, in this order, when a starting genome is too large."""
     minimal_genes: Sequence[str] = ()
@@ -96,5 +117,10 @@ class Family:
 def starting_genome(shape: Genome, **training: Any) -> Genome:
     """A shape, with the training settings that suit a short fine-tune."""
     usual = {"image_size": 224, "batch_size": 32, "optimizer": "adamw", "weight_decay": 0.05}
-    usual |= {"loss": "cross_entropy", "augmentation": 0.3, "balance": "none"}
+    usual |= {
+        "loss": "cross_entropy",
+        "augmentation": 0.3,
+        "balance": "none",
+        "teacher_weight": 0.0,
+    }
     return shape | usual | training

@@ -49,6 +49,7 @@ GENES: dict[str, Gene] = {
     "focal_exponent": Float(0.5, 4.0, when={"loss": "focal"}),
     "augmentation": Float(0.0, 1.0),
     "balance": Choice("none", "weights", "oversample"),
+    "teacher_weight": Float(0.0, 20.0),
 }
 # What a search file may ask for, where that is more than the default range.
 _BOUNDS: dict[str, tuple[float, float]] = {
@@ -129,17 +130,21 @@ def for_families(genes: Mapping[str, Gene], families: Sequence[str]) -> dict[str
     }
 
 
+# A plan adds these to the genomes of candidates that share their frozen stages.
+_VIEW_SETTINGS = ("views", "crop")
 _SETTINGS = [name for name in GENES if name in Recipe.__dataclass_fields__]
 
 
 def decode(genome: Genome, base: Recipe) -> Recipe:
     """`base` supplies what is not a gene, such as the epochs and the seeds."""
-    settings = {name: genome[name] for name in _SETTINGS if name in genome}
+    settings = {name: genome[name] for name in (*_SETTINGS, *_VIEW_SETTINGS) if name in genome}
     if "sgd_learning_rate" in genome:
         settings["learning_rate"] = genome["sgd_learning_rate"]
     family = family_named(genome["family"])
     settings |= family.training(genome) if family.training else {}
-    return replace(base, network=family.decode(genome, base.pretrained), **settings)
+    network = family.decode(genome, base.pretrained)
+    settings |= {} if network.takes_teacher else {"teacher_weight": 0.0}
+    return replace(base, network=network, **settings)
 
 
 def encode(recipe: Recipe) -> Genome:
@@ -154,6 +159,8 @@ def encode(recipe: Recipe) -> Genome:
         del genome["optimizer"], genome["learning_rate"]
     elif recipe.optimizer == "sgd":
         genome["sgd_learning_rate"] = genome.pop("learning_rate")
+    if recipe.views:
+        genome |= {name: getattr(recipe, name) for name in _VIEW_SETTINGS}
     if recipe.loss != "focal":
         del genome["focal_exponent"]
     return genome

@@ -41,7 +41,7 @@ PORTFOLIO = {
     ),
     DINOV2_SMALL: Backbone("DINOv2-S", "transformer", 12, (12, 8, 10, 6), (7,), 1.5e-4, 0.85, 3.1),
     CONVNEXT_TINY: Backbone("ConvNeXt-T", "convnext", 18, (18, 15, 12, 6), (6, 11), 4e-4, 0.9, 2.3),
-    MOBILENET_V3: Backbone("MobileNetV3", "mobile", 16, (16, 12, 14, 6), (6,), 5e-4, 0.9, 0.45),
+    MOBILENET_V3: Backbone("MobileNetV3", "mobile", 16, (16, 12, 14, 6), (6,), 1.5e-3, 0.9, 0.45),
 }
 """Those of a default search, the most accurate first. All are under the Apache 2.0 licence."""
 

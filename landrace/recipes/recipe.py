@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 import yaml
 
 from landrace.recipes.families import FAMILIES
 from landrace.recipes.families.ensemble import EnsembleSpec
+from landrace.recipes.families.timm_model import check_model_name
 from landrace.recipes.family import Family, NetworkSpec
 from landrace.recipes.layers import Shape, image_shape
+from landrace.recipes.portfolio import DINOV2_SMALL, backbone_named
 from landrace.util.errors import InputError
 
 RECIPE_FORMAT = 2
@@ -20,6 +22,8 @@ FORMAT_1_DATA = {"group_by_time": False, "group_repeats": False, "colour_profile
 
 SHARED_BY_MEMBERS = ("image_size", "aspect_ratio", "split_seed", "threads", "data", "searched_on")
 """An ensemble's file gives these once, for all of its members."""
+
+_SHOWN_IF_SET = "micro_batches aspect_ratio layer_decay label_smoothing views crop members".split()
 
 Optimizer = Literal["sgd", "adam", "adamw", "rmsprop"]
 Loss = Literal["cross_entropy", "focal"]
@@ -106,6 +110,13 @@ class Recipe:
     max_images: int | None = None
     starts_from: str | None = None
     """Names the network of an earlier model, whose weights take the place of ImageNet's."""
+    views: int = 0
+    """How many flips of each image go once through the frozen stages, in place of augmentation."""
+    crop: float = 1.0
+    """The share of each side of a view's feature map that a step trains on."""
+    teacher_weight: float = 0.0
+    teacher: str = DINOV2_SMALL
+    """A pretrained transformer, whose patches the last feature map learns to predict."""
     members: tuple["Recipe", ...] = ()
     """Of an ensemble, which has no training of its own."""
 
@@ -128,9 +139,37 @@ class Recipe:
         if self.max_images is not None:
             check_range("max_images", self.max_images, 16, 1e9)
         self._check_members()
+        self._check_views()
+        self._check_teacher()
         if self.frozen_stages and not (self.pretrained and self.family.has_stages):
             staged = " or ".join(name for name, family in FAMILIES.items() if family.has_stages)
             raise InputError(f"frozen_stages must be 0 unless it is a pretrained {staged}")
+
+    def _check_views(self) -> None:
+        check_range("views", self.views, 0, 4)
+        check_range("crop", self.crop, 0.2, 1)
+        if self.crop < 1 and not self.views:
+            raise InputError("crop must be 1 unless there are views")
+        if self.views and self.augmentation:
+            raise InputError(
+                "views take the place of augmentation. Set it to 0, or set views=0 and crop=1"
+            )
+        if self.views and not 0 < self.frozen_stages <= self.network.intact_stages:
+            raise InputError(
+                "views need frozen_stages above 0, and those stages as they were pretrained, "
+                f"which holds for {self.network.intact_stages} of this network's"
+            )
+
+    def _check_teacher(self) -> None:
+        check_range("teacher_weight", self.teacher_weight, 0, 1000)
+        check_model_name(self.teacher)
+        if backbone_named(self.teacher).kind != "transformer":
+            raise InputError(f"teacher must be a DINOv2 model, such as {DINOV2_SMALL}")
+        if self.teacher_weight and not self.network.takes_teacher:
+            raise InputError(
+                "teacher_weight must be 0 unless it is a ResNet, a PDD-Net, "
+                "or a fine-tune of a convolutional backbone"
+            )
 
     def _check_members(self) -> None:
         if len(self.members) != getattr(self.network, "size", 0):
@@ -154,9 +193,18 @@ class Recipe:
         return image_shape(self.image_size, self.aspect_ratio)
 
     @property
+    def unfrozen(self) -> "Recipe":
+        """The same network with every stage training, on whole images."""
+        return replace(self, frozen_stages=0, views=0, crop=1.0)
+
+    @property
     def networks(self) -> tuple["Recipe", ...]:
         """An ensemble's members, or else the recipe itself."""
         return self.members or (self,)
+
+    @property
+    def teachers(self) -> set[str]:
+        return {network.teacher for network in self.networks if network.teacher_weight}
 
     @property
     def is_continued(self) -> bool:
@@ -178,9 +226,11 @@ class Recipe:
             members = (member.to_dict().items() for member in self.members)
             unshared = [{k: v for k, v in each if k not in SHARED_BY_MEMBERS} for each in members]
             plain = own | {"members": unshared}
-        for name in ("micro_batches", "aspect_ratio", "layer_decay", "label_smoothing", "members"):
+        for name in _SHOWN_IF_SET:
             if getattr(self, name) == getattr(Recipe, name):
                 plain.pop(name, None)
+        if not self.teacher_weight:
+            plain = {name: value for name, value in plain.items() if "teacher" not in name}
         if self.loss != "focal":
             plain.pop("focal_exponent", None)
         return {name: value for name, value in plain.items() if value is not None}

@@ -118,9 +118,13 @@ def caveats(state: RunState) -> Iterator[str]:
             yield (
                 f"{cause} {training.id} after {training.epochs} of {training.recipe.epochs} epochs."
             )
-    if alone := [
-        c.id for c in state.champions.values() if len(c.seeds) == 1 and not state.plan.probes
-    ]:
+    for trial in (champion for champion in state.champions.values() if champion.is_trial):
+        yield (
+            f"{trial.id} is only a trial of {count(trial.epochs, 'epoch')}, so it is far from its "
+            "best. A larger --budget extends the search and trains it in full."
+        )
+    repeats = not (state.plan.probes or state.plan.has_trials)
+    if alone := [c.id for c in state.champions.values() if len(c.seeds) == 1 and repeats]:
         yield (
             f"The budget allowed no repeats of {' or '.join(alone)}, so the spread over "
             "seeds is unknown."
@@ -139,7 +143,12 @@ def plan_lines(plan: Plan, budget: Budget, hardware: str) -> Iterator[str]:
             f"Backbones: {', '.join(titles)}, screened at size {plan.probes[0]['image_size']}"
             f"{sample}. The best are fine-tuned if there is time."
         )
-    if plan.starting_genomes:
+    if plan.has_trials:
+        yield (
+            f"Evolution: {' and '.join(plan.families)}, in trials of "
+            f"{count(plan.epochs, 'epoch')}. The best of each family is then trained in full."
+        )
+    elif plan.starting_genomes:
         sizes = " to ".join(map(str, sorted({plan.image_sizes[0], plan.image_sizes[-1]})))
         yield (
             f"Evolution: {' and '.join(plan.evolved_families)} at sizes {sizes}, for up to "

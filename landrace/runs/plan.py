@@ -50,6 +50,10 @@ class Plan:
     """Of its family's leader's cost. An offspring that costs less could not compete."""
     continued: list[Recipe] = field(default_factory=list)
     """The networks of an earlier model, to be trained further."""
+    prefixes: dict[str, Genome] = field(default_factory=dict)
+    """For each family, the genes that all its candidates with views have in common."""
+    teacher_weight: float = 0.0
+    """For the leaders' long trainings."""
 
     @property
     def space(self) -> dict[str, Gene]:
@@ -68,6 +72,14 @@ class Plan:
     def is_short(self) -> bool:
         """Whether it has backbones but no time to breed them. Fine-tunes then come first."""
         return bool(self.probes) and self.probes[0]["family"] not in self.evolved_families
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether evolution trains only briefly, and each family's leader then trains for long."""
+        return self.evolution_share < 1 and not self.probes
+
+    def with_prefix(self, genome: Genome) -> Genome:
+        return genome | self.prefixes[genome["family"]] if genome.get("views") else genome
 
     @property
     def image_sizes(self) -> list[int]:

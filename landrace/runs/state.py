@@ -21,7 +21,7 @@ from landrace.runs.events import (
 )
 from landrace.runs.journal import Journal, is_run
 from landrace.runs.plan import Plan
-from landrace.runs.records import Role
+from landrace.runs.records import Origin, Role
 from landrace.runs.training import Training
 from landrace.util.errors import InputError, suggest
 from landrace.util.pareto import pareto_front
@@ -123,6 +123,7 @@ class RunState:
             if made.role is Role.REPEAT:
                 self.trainings[made.parents[0]].repeats.append(made)
             elif made.evolved:
+                made.is_trial = self.plan.has_trials
                 self.population.add(made)
         training = self.trainings[event.id]
         training.running_to = event.stop
@@ -209,6 +210,12 @@ class RunState:
     @property
     def references(self) -> list[Training]:
         return self.with_role(Role.REFERENCE)
+
+    @property
+    def fine_tunes(self) -> list[Training]:
+        """The leaders' long trainings since the search was last extended, less any too slow."""
+        recent = list(self.trainings.values())[self.first_of_round :]
+        return [t for t in recent if t.origin is Origin.FINE_TUNING and not t.is_too_slow]
 
     def ranked(self, family: str | None = None) -> list[Training]:
         """The candidates that have a score, best first."""

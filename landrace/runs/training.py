@@ -11,6 +11,7 @@ from landrace.runs.records import (
     Checkpoint,
     Epoch,
     Failure,
+    FailureKind,
     ModelArtifact,
     Origin,
     Role,
@@ -41,6 +42,8 @@ class Training(Candidate[str]):
     members: tuple[Checkpoint, ...] = ()
     history: list[Epoch] = field(default_factory=list)
     failure: Failure | None = None
+    is_trial: bool = False
+    """It is ranked by its log loss, since a score says little after so few steps."""
     timed_out: bool = False
     """Its last job stopped early, because the budget's time ran out."""
     repeats: list["Training"] = field(default_factory=list)
@@ -50,7 +53,10 @@ class Training(Candidate[str]):
     def add_epochs(self, epochs: list[Epoch]) -> None:
         self.history += epochs
         self.scores += [
-            e.val_score(self.metric) - _TIE_BREAK * min(e.val_loss, 100) for e in epochs
+            -e.val_loss
+            if self.is_trial
+            else e.val_score(self.metric) - _TIE_BREAK * min(e.val_loss, 100)
+            for e in epochs
         ]
 
     @property
@@ -71,6 +77,11 @@ class Training(Candidate[str]):
     @property
     def finished(self) -> bool:
         return self.epochs == self.recipe.epochs and not self.failure
+
+    @property
+    def is_too_slow(self) -> bool:
+        """Its latency is over the limit, so it was never trained."""
+        return bool(self.failure and self.failure.kind is FailureKind.TOO_SLOW)
 
     @property
     def val_score(self) -> float | None:

@@ -47,7 +47,11 @@ class BudgetTracker:
         return self.estimator.epoch_seconds(recipe)
 
     def features_cost(self, recipe: Recipe) -> float:
-        """Of a backbone's pass over the images, where no probe has made it yet."""
+        """Of the pass that stores its frozen layers' outputs."""
+        return 0.0
+
+    def teacher_cost(self, recipe: Recipe) -> float:
+        """Of its teacher's pass over the training images."""
         return 0.0
 
     def spent_on(self, trainings: Iterable[Training]) -> float:
@@ -102,6 +106,9 @@ class TimeTracker(BudgetTracker):
     def features_cost(self, recipe: Recipe) -> float:
         return self._slowness_of(recipe) * self.estimator.features_seconds(recipe)
 
+    def teacher_cost(self, recipe: Recipe) -> float:
+        return self._slowness_of(recipe) * self.estimator.teacher_seconds(recipe)
+
     def spent_on(self, trainings: Iterable[Training]) -> float:
         out = ((t, (t.running_to or t.epochs) - t.epochs) for t in trainings)
         return sum(t.seconds + self.cost(t.recipe, epochs) for t, epochs in out) / self.workers
@@ -132,4 +139,6 @@ class TimeTracker(BudgetTracker):
 
 def _speed_key(recipe: Recipe) -> str:
     """Recipes with the same key run slower or faster than estimated by about the same factor."""
-    return recipe.network.weights if recipe.family.screened else recipe.network.competes_as
+    if recipe.family.screened:
+        return recipe.network.weights
+    return recipe.network.competes_as + " on views" * bool(recipe.views)

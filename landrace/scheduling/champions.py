@@ -46,6 +46,9 @@ class ChampionsPhase(Phase):
         if state.champions_chosen or any(candidate.running_to for candidate in state.candidates):
             return None
         champions, contenders = _by_seeds(state), self._contenders()
+        if state.plan.has_trials:
+            self.jobs.recorder.record(self._after_trials(champions))
+            return None
         if not contenders:
             self.jobs.recorder.record(ChampionsChosen({f: c.id for f, c in champions.items()}))
             return None
@@ -71,6 +74,24 @@ class ChampionsPhase(Phase):
             ChampionsChosen(names, winner.id, single.id, list(filter(None, notes)))
         )
         return None
+
+    def _after_trials(self, leaders: dict[str, Training]) -> ChampionsChosen:
+        """A trial is a champion only if its family has no long training."""
+        long = [c for c in self.state.ranked() if not c.is_trial and self._evidence.has(c)]
+
+        def best(candidates: list[Training]) -> Training:
+            if len(candidates) == 1:
+                return candidates[0]
+            return min(self._scoring_well(candidates), key=self._evidence.loss)
+
+        champions = {
+            family: best([c for c in long if c.family == family] or [leader])
+            for family, leader in leaders.items()
+        }
+        winner = best(
+            list(filter(self._evidence.has, champions.values())) or [*champions.values()][:1]
+        )
+        return ChampionsChosen({family: c.id for family, c in champions.items()}, winner.id)
 
     def _contenders(self) -> list[Training]:
         """The best candidates that have done their training, with one probe of each backbone."""

@@ -1,5 +1,6 @@
 """The phase in which a strategy breeds candidates, and which ends with each leader finished."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -33,7 +34,7 @@ class EvolutionPhase(Phase):
         self._starting = [self._recipe(genome) for genome in plan.starting_genomes]
         timed = isinstance(budget, TimeTracker)
         self._history = History(
-            Space(plan.space),
+            Space(plan.space, plan.with_prefix),
             plan.rungs,
             self.state.population,
             cost=(lambda genome: budget.epoch_seconds(self._recipe(genome))) if timed else None,
@@ -105,7 +106,14 @@ class EvolutionPhase(Phase):
             return False
         if self._plan.is_short and not can_still_win(offspring.network.competes_as, self.state):
             return False
+        if self._plan.has_trials and not self._has_turn(offspring.network.competes_as):
+            return False
         return not self._too_small(offspring)
+
+    def _has_turn(self, family: str) -> bool:
+        """Every family gets a long training, so each needs its share of the trials."""
+        trials = Counter(candidate.family for candidate in self.state.candidates)
+        return trials[family] <= 1 + min(trials[other] for other in self._evolved_families)
 
     def _too_small(self, recipe: Recipe) -> bool:
         """When a budget runs low only tiny networks still fit, and they cannot compete."""

@@ -39,7 +39,7 @@ class FinalsPhase(Phase):
 
     def reserve(self) -> float:
         budget, plan = self._budget, self.state.plan
-        if plan.probes:
+        if plan.probes or plan.has_trials:
             # The long fine-tunes come first, and repeats get only what those leave.
             return 0.0
         best = max(self.state.leaders.values(), key=lambda leader: leader.standing, default=None)
@@ -97,8 +97,9 @@ class FinalsPhase(Phase):
 
         def offer(family: str, count: int, seeds: int) -> None:
             contest = [candidate for candidate in best[family][:count] if candidate.finished], seeds
-            # A backbone's champion is chosen on its validation answers, and not over seeds.
-            repeatable = contest[0] and not family_named(family).screened
+            # These champions are chosen on their validation answers, and not over seeds.
+            by_answers = family_named(family).screened or self.state.plan.has_trials
+            repeatable = contest[0] and not by_answers
             hopeless = self.state.plan.is_short and not can_still_win(family, self.state)
             if (
                 repeatable

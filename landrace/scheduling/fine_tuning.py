@@ -1,10 +1,11 @@
 """The phase that gives the leaders most of the budget, as longer and deeper trainings."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 
 from landrace.planning import constants
-from landrace.planning.fine_tuning import best_fine_tune, fine_tuning_options
+from landrace.planning.fine_tuning import best_fine_tune, fine_tuning_options, with_teacher
 from landrace.planning.problem import Problem
 from landrace.recipes.genes import Genome
 from landrace.recipes.recipe import Recipe
@@ -38,18 +39,19 @@ class FineTuningPhase(Phase):
         self._timed = isinstance(budget, TimeTracker)
         self._space = Space(self.state.plan.space)
 
-    def _begun(self) -> list[Training]:
-        """Since the search was last extended."""
-        recent = list(self.state.trainings.values())[self.state.first_of_round :]
-        return [training for training in recent if training.origin is Origin.FINE_TUNING]
-
     def _untried(self, leaders: Leaders) -> list[Training]:
-        begun = {training.recipe.network.weights for training in self._begun()}
-        return [c for c in leaders.candidates if c.recipe.network.weights not in begun]
+        begun = Counter(training.recipe.network.weights for training in self.state.fine_tunes)
+        untried = []
+        for leader in leaders.candidates:
+            begun[weights := leader.recipe.network.weights] -= 1
+            untried += [leader] * (begun[weights] < 0)
+        return untried
 
     def _waiting(self, leaders: Leaders) -> list[Training]:
         """The leaders that time is kept for. Other promising ones get what these leave."""
-        return self._untried(leaders)[: max(0, constants.FINE_TUNED_MODELS - len(self._begun()))]
+        return self._untried(leaders)[
+            : max(0, constants.FINE_TUNED_MODELS - len(self.state.fine_tunes))
+        ]
 
     def _awaits_evolution(self) -> bool:
         """Whether a job that is out may yet change what should be fine-tuned."""
@@ -63,6 +65,7 @@ class FineTuningPhase(Phase):
 
     def _cost(self, recipe: Recipe) -> float:
         cost, plan = self._budget.cost(recipe, recipe.epochs), self.state.plan
+        cost += self._budget.teacher_cost(recipe)
         screened = recipe.image_size == plan.probes[0]["image_size"] and not plan.screened_images
         return cost + (
             self._budget.features_cost(recipe) if recipe.family.screened and not screened else 0
@@ -76,15 +79,24 @@ class FineTuningPhase(Phase):
         limit = math.inf if self._timed else constants.CPU_BACKBONE_UNITS * plan.epoch_limit
 
         def fits(recipe: Recipe) -> bool:
-            return self._cost(recipe) <= room and budget.epoch_seconds(recipe) <= limit
+            quick = self._cost(recipe) <= room and budget.epoch_seconds(recipe) <= limit
+            return quick and not self.jobs.known_too_slow(recipe)
 
         options = fine_tuning_options(
             leader.genes, leader.recipe, plan.image_sizes, leaders.probes_mislead
         )
         # The size of the first fine-tune is preferred, so that the two can form an ensemble.
-        sizes = [training.recipe.image_size for training in self._begun()[:1]]
+        sizes = [training.recipe.image_size for training in self.state.fine_tunes[:1]]
         options.sort(key=lambda option: option.genome["image_size"] in sizes)
-        return best_fine_tune(options, self._problem, self._space, fits)
+        return best_fine_tune(
+            with_teacher(options, plan.teacher_weight), self._problem, self._nearest, fits
+        )
+
+    def _nearest(self, wanted: Genome) -> Genome:
+        """Within the plan's genes, except that evolution's candidates may have had no teacher."""
+        return self._space.nearest(wanted) | {
+            g: v for g, v in wanted.items() if g == "teacher_weight"
+        }
 
     def reserve(self) -> float:
         """All but evolution's share, or less if the largest fine-tunes cannot use that much."""
@@ -129,4 +141,6 @@ class FineTuningPhase(Phase):
                 recipe, recipe.epochs, Origin.FINE_TUNING, genome, [leader.id]
             ):
                 return task
+            # It measured too slow, so its next option is due.
+            return self.next_task(reserved)
         return None

@@ -70,12 +70,31 @@ class Jobs:
         self.recorder.record(JobStarted(name, stop, new))
         return self.task_for(self.state.trainings[name])
 
+    def _timed_twin(self, recipe: Recipe) -> Training | None:
+        """An earlier candidate that predicts with the same network."""
+        own = recipe.network.in_use, recipe.image_shape
+        timed = (c for c in self.state.candidates if c.latency_ms and not c.members)
+        return next(
+            (c for c in timed if (c.recipe.network.in_use, c.recipe.image_shape) == own), None
+        )
+
+    def _latency_of(self, recipe: Recipe) -> float | None:
+        """Each network is timed once, or noise could refuse the fine-tune of an admitted probe."""
+        if not self._measure_latency:
+            return None
+        twin = self._timed_twin(recipe)
+        return twin.latency_ms if twin else self._measure_latency(recipe)
+
+    def known_too_slow(self, recipe: Recipe) -> bool:
+        twin = self._timed_twin(recipe) if self._measure_latency else None
+        return bool(twin and (twin.latency_ms or 0) > self._max_latency)
+
     def start_candidate(
         self, recipe: Recipe, stop: int, origin: Origin, genes: Genome, parents: Iterable[str] = ()
     ) -> Task | None:
         """A search's next candidate. None if it measures too slow to be worth training."""
         name, limit = self.next_candidate_name, self._max_latency
-        latency = self._measure_latency(recipe) if self._measure_latency else None
+        latency = self._latency_of(recipe)
         more = {"origin": origin, "genes": genes, "parents": tuple(parents), "latency_ms": latency}
         task = self.start(name, Role.CANDIDATE, recipe, stop, **more)
         if self._measure_latency and (not latency or latency > limit):

@@ -8,11 +8,11 @@ from landrace.recipes.portfolio import backbone_named
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.scheduling.evidence import Evidence
-from landrace.scheduling.screening import fine_tuning_starts
+from landrace.scheduling.screening import fine_tuning_starts, probes_of
 
 
 class Leaders(NamedTuple):
-    """One candidate for each set of pretrained weights, the most deserving first."""
+    """As a rule one candidate for each set of pretrained weights, the most deserving first."""
 
     candidates: list[Training]
     probes_mislead: bool
@@ -47,4 +47,9 @@ def leaders_of(state: RunState, evidence: Evidence) -> Leaders:
     for leader in [*probes[:1], *ahead[:1], *probes[1:]]:
         weights = leader.recipe.network.weights
         by_weights[weights] = leader if leader.evolved else by_weights.get(weights, leader)
-    return Leaders(list(by_weights.values()), probes_mislead)
+    leaders = list(by_weights.values())
+    if len(leaders) == len(probes) == 1 and state.plan.teacher_weight:
+        # The limits admit one model, so its next shorter form competes with it.
+        shorter = (p for p in probes_of(state) if p.has_score and p.macs < probes[0].macs)
+        leaders += sorted(shorter, key=lambda probe: -probe.macs)[:1]
+    return Leaders(leaders, probes_mislead)

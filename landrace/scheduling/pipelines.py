@@ -19,6 +19,7 @@ from landrace.scheduling.evolution import EvolutionPhase
 from landrace.scheduling.finals import FinalsPhase
 from landrace.scheduling.fine_tuning import FineTuningPhase
 from landrace.scheduling.jobs import Jobs, MeasureLatency
+from landrace.scheduling.long_training import LongTrainingPhase
 from landrace.scheduling.phase import FixedTrainings, Phase
 from landrace.scheduling.retention import Retention
 from landrace.scheduling.scheduler import Scheduler
@@ -61,6 +62,7 @@ def search_scheduler(
         FixedTrainings(jobs, Role.REFERENCE, {name: (r, 0) for name, r in plan.references.items()}),
         *([EvolutionPhase(jobs, problem, budget)] if plan.starting_genomes else []),
         *([FineTuningPhase(jobs, problem, budget, evidence, tests.reserve)] if plan.probes else []),
+        *([LongTrainingPhase(jobs, problem, budget, tests.reserve)] if plan.has_trials else []),
         FinalsPhase(jobs, problem, budget),
         ChampionsPhase(jobs, problem, budget, evidence),
         EarlierTest(jobs),

@@ -19,7 +19,10 @@ class ChampionTests(Phase):
         self._budget = budget
 
     def reserve(self) -> float:
-        reported = [*self.state.leaders.values(), *self.state.references]
+        leaders = dict(self.state.leaders)
+        if self.state.plan.has_trials:
+            leaders |= {training.family: training for training in reversed(self.state.fine_tunes)}
+        reported = [*leaders.values(), *self.state.references]
         recipes = [training.recipe for training in reported if not training.members]
         if self.state.plan.probes:
             # The winner may well be an ensemble of both fine-tunes.

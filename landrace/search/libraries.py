@@ -36,6 +36,7 @@ class Tpe(Strategy):
             params = {
                 name: min(max(space.genes[name].position(value), 0), 1)
                 for name, value in candidate.genes.items()
+                if name in space.genes
             }
             active = {name: shapes[name] for name in params}
             study.add_trial(optuna.create_trial(params=params, distributions=active, value=rank))
@@ -48,7 +49,7 @@ class Tpe(Strategy):
                     genome[name] = gene.value(trial.suggest_categorical(name, shapes[name].choices))
                 else:
                     genome[name] = gene.value(trial.suggest_float(name, 0, 1))
-            yield Proposal(genome)
+            yield Proposal(space.nearest(genome))
 
 
 class Nevergrad(Strategy):

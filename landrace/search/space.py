@@ -1,7 +1,7 @@
 """The space of genomes that some genes span."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from random import Random
 from typing import Any
@@ -13,7 +13,11 @@ from landrace.util.errors import InputError
 class Space:
     """Genes by name. A genome holds a value for each gene whose `when` it meets."""
 
-    def __init__(self, genes: Mapping[str, Gene]) -> None:
+    def __init__(
+        self, genes: Mapping[str, Gene], repair: Callable[[Genome], Genome] | None = None
+    ) -> None:
+        """`repair` sets those of a genome's genes that its others decide."""
+        self._repair = repair or (lambda genome: genome)
         if not genes:
             raise InputError("a space needs at least one gene")
         self.genes = dict(genes)
@@ -47,7 +51,7 @@ class Space:
         for (name, gene), position in zip(self.genes.items(), positions, strict=True):
             if self.is_active(name, genome):
                 genome[name] = gene.value(position)
-        return genome
+        return self._repair(genome)
 
     def positions(self, genome: Genome, inactive: float = 0.5) -> list[float]:
         """The inverse of `decode`, with `inactive` for each gene that the genome lacks."""
@@ -65,7 +69,7 @@ class Space:
         for name, gene in self.genes.items():
             if self.is_active(name, genome):
                 genome[name] = gene.nearest(wanted[name]) if name in wanted else gene.value(0.5)
-        return genome
+        return self._repair(genome)
 
     def __contains__(self, genome: Genome) -> bool:
         return self.nearest(genome) == genome

@@ -51,20 +51,29 @@ def to_float(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2).float().div_(255)
 
 
-def augment(pixels: Tensor, draws: Tensor) -> Tensor:
-    """Apply rows of `draw` to uint8 images, and return the network's input."""
-    count, height, width = pixels.shape[:3]
+def plain_input(batch: Tensor) -> Tensor:
+    """The network's input for uint8 images, or for the stored outputs of its frozen layers."""
+    return to_float(batch) if batch.dtype == torch.uint8 else batch
+
+
+def warped(maps: Tensor, draws: Tensor) -> Tensor:
+    """Apply the warps of rows of `draw` to images, or to feature maps of them."""
+    count, _, height, width = maps.shape
     warp = draws[:, :6].view(count, 1, 1, 2, 3)
-    x, y = ((torch.arange(n, device=pixels.device) * 2 + 1) / n - 1 for n in (width, height))
+    x, y = ((torch.arange(n, device=maps.device) * 2 + 1) / n - 1 for n in (width, height))
     from_x, from_y = warp[..., 0], warp[..., 1]
     if height != width:
         # The grid runs from -1 to 1 on both sides, so a turn would otherwise also shear.
         from_x = torch.stack([from_x[..., 0], from_x[..., 1] * width / height], -1)
         from_y = torch.stack([from_y[..., 0] * height / width, from_y[..., 1]], -1)
     grid = (from_x * x[:, None] + warp[..., 2]) + from_y * y[:, None, None]
-    warped = functional.grid_sample(
-        to_float(pixels), grid, padding_mode="reflection", align_corners=False
-    )
+    return functional.grid_sample(maps, grid, padding_mode="reflection", align_corners=False)
+
+
+def augment(pixels: Tensor, draws: Tensor) -> Tensor:
+    """Apply rows of `draw` to uint8 images, and return the network's input."""
+    count, height, width = pixels.shape[:3]
+    moved = warped(to_float(pixels), draws)
     noise = torch.randn(count, height * width, 1, device=pixels.device) * draws[:, 15, None, None]
-    mixed = torch.baddbmm(noise, warped.flatten(2).mT, draws[:, 6:15].view(count, 3, 3).mT)
+    mixed = torch.baddbmm(noise, moved.flatten(2).mT, draws[:, 6:15].view(count, 3, 3).mT)
     return mixed.clamp_(0, 1).view(count, height, width, 3).permute(0, 3, 1, 2)

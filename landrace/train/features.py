@@ -1,8 +1,7 @@
 """Run a backbone's frozen blocks once over a split, and keep what comes out in the cache."""
 
-import shutil
 from collections.abc import Callable, Collection, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from time import perf_counter
@@ -10,22 +9,23 @@ from typing import IO
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
 from torch import Tensor
 
-from landrace.data.cache import Split
 from landrace.models.backbone import pooled
 from landrace.models.build import Classifier
 from landrace.recipes.families.backbone import BackboneSpec
 from landrace.train.augment import to_float
 from landrace.train.device import autocast, exact_arithmetic
 from landrace.train.loader import BatchLoader
-from landrace.util.cache_folder import cache_folder
+from landrace.train.stored import (
+    as_stored,
+    locked,
+    open_stored,
+    passing_steps,
+    stored_folder,
+    stored_loader,
+)
 from landrace.util.files import atomic_write
-from landrace.util.seeds import digest
-
-MAX_STORED_BYTES = 16e9
-"""Of one block's outputs for one split. Past this, a fine-tune runs its frozen blocks each time."""
 
 
 class FeatureCache:
@@ -43,22 +43,14 @@ class FeatureCache:
         self._spec: BackboneSpec = net.net.spec
         # The first weights tell two files of one name apart.
         first = next(net.net.blocks[0].parameters()).detach().flatten()[:64].tolist()
-        how = (dtype, loader.device.type, torch.get_num_threads(), torch.__version__)
-        weights = (self._spec.model, first, starts_from)
-        self._folder = cache_folder("features", digest(*weights, loader.key, *how))
+        self._folder = stored_folder((self._spec.model, first, starts_from), loader, dtype)
 
     def _file(self, kind: str, depth: int) -> Path:
         return self._folder / f"{kind}-{depth}.npy"
 
     def fill(self, depth: int, stored_depths: Collection[int]) -> None:
         """Have the pooled outputs up to `depth`, and where there is room some whole outputs."""
-        lock = FileLock(self._folder / "lock")
-        while not lock.is_locked:
-            # Another worker may be making the same files, which is no hang.
-            with suppress(Timeout):
-                lock.acquire(timeout=1)
-            self._beat()
-        try:
+        with locked(self._folder, self._beat):
             missing = [
                 each
                 for each in stored_depths
@@ -68,25 +60,16 @@ class FeatureCache:
                 self._run(depth, missing)
             elif missing:
                 self._run(max(missing), missing)
-        finally:
-            lock.release()
 
     def _open_output(self, stack: ExitStack, depth: int, row: Tensor) -> IO[bytes] | None:
-        size = 2 * row.numel() * len(self._loader)
-        if size > min(MAX_STORED_BYTES, shutil.disk_usage(self._folder).free / 4):
+        if not (file := open_stored(stack, self._file("output", depth), len(self._loader), row)):
             self._file("no-room", depth).touch()
-            return None
-        file = stack.enter_context(
-            stack.enter_context(atomic_write(self._file("output", depth))).open("wb")
-        )
-        header = {"descr": "<i2", "fortran_order": False, "shape": (len(self._loader), *row.shape)}
-        np.lib.format.write_array_header_1_0(file, header)
         return file
 
     @torch.no_grad()
     def _run(self, depth: int, stored_depths: Collection[int]) -> None:
         loader, ends = self._loader, [perf_counter()]
-        steps = torch.arange(len(loader)).split(8 if loader.device.type == "cpu" else 64)
+        steps = passing_steps(loader)
         # Filled in place: small tensors kept between large ones would stop the heap's reuse.
         features: dict[int, Tensor] = {}
         files: dict[int, IO[bytes] | None] = {}
@@ -100,14 +83,11 @@ class FeatureCache:
                     features[number][step] = vectors
                     if number not in stored_depths:
                         continue
-                    rows = output.permute(0, 2, 3, 1) if output.ndim == 4 else output
+                    rows = as_stored(output)
                     if number not in files:
                         files[number] = self._open_output(stack, number, rows[0])
                     if file := files[number]:
-                        # NumPy has no bfloat16, so its bits are kept as whole numbers.
-                        file.write(
-                            rows.bfloat16().contiguous().view(torch.int16).cpu().numpy().data
-                        )
+                        file.write(rows.cpu().numpy().data)
                 self._beat()
                 ends.append(perf_counter())
         # The quick batches, since a search's first pass shares the cores with its own start-up.
@@ -125,11 +105,7 @@ class FeatureCache:
 
     def outputs(self, depth: int) -> BatchLoader | None:
         """A loader of one block's outputs in place of the images, if they were stored."""
-        if not (file := self._file("output", depth)).exists():
-            return None
-        loader = self._loader
-        stored = Split(file, np.arange(len(loader)), loader.labels.numpy(), loader.groups)
-        return BatchLoader(stored, loader.device)
+        return stored_loader(self._file("output", depth), self._loader)
 
     @property
     def forward_seconds(self) -> float | None:

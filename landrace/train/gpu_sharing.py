@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
@@ -26,7 +27,7 @@ def _job(recipe: Recipe, classes: int, images: Sequence[int], file: Path, gpu: b
     torch.set_num_threads(1)
     rows = (np.arange(count) % _NOISE_IMAGES for count in images)
     train, validation = (BatchLoader(Split(file, each, each % classes), device) for each in rows)
-    trainer = Trainer(recipe, classes, train, validation, None)
+    trainer = Trainer(replace(recipe, teacher_weight=0), classes, train, validation, None)
     for _ in range(recipe.epochs):
         trainer.run_epoch()
     for tensor in trainer.state().values():

@@ -64,16 +64,19 @@ class Inputs:
         most = recipe.max_images if split == TRAIN else None
         return _cached_loader(self.context, file, fold, split, most, self.stream_images)
 
+    def weights(self, name: str) -> Path:
+        return self._fetch(self.context.weights[name])
+
     def pretrained_weights(self, recipe: Recipe) -> Path | None:
         if not recipe.pretrained or recipe.starts_from:
             return None
-        return self._fetch(self.context.weights[recipe.network.weights])
+        return self.weights(recipe.network.weights)
 
     def earlier_model(self) -> tuple[EarlierModel, Path]:
         """The model that the run continues from, and its weights."""
         model = self.context.earlier
         assert model
-        return model, self._fetch(self.context.weights[model.name])
+        return model, self.weights(model.name)
 
     def free_device(self) -> None:
         """Drop the images of this task and of earlier ones, and stream from now on."""

@@ -20,6 +20,8 @@ from landrace.train.faults import is_out_of_memory
 from landrace.train.inputs import Inputs
 from landrace.train.loop import Trainer
 from landrace.train.tasks import TrainTask, WorkerContext
+from landrace.train.teacher import teacher_targets
+from landrace.train.views import ViewsTrainer
 from landrace.util.store import Store
 
 # Bytes that training holds for each output of a convolution, at full precision.
@@ -52,7 +54,7 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
     train, validation = (inputs.loader(recipe, task.fold, split) for split in (TRAIN, VALIDATION))
     # Once split, batches stay split, so that batch norm sees the same sizes from here on.
     parts = max([task.micro_batches, *(epoch.micro_batches for epoch in history)])
-    kind = BackboneTrainer if recipe.family.screened else Trainer
+    kind = BackboneTrainer if recipe.family.screened else ViewsTrainer if recipe.views else Trainer
     trainer = kind(recipe, inputs.classes, train, validation, weights, parts, heartbeat.beat)
     if start:
         trainer.restore(start.tensors, history)
@@ -60,6 +62,9 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
         continue_from(
             trainer.net, inputs.context.classes, recipe.starts_from, *inputs.earlier_model()
         )
+    if recipe.teacher_weight:
+        teacher = inputs.weights(recipe.teacher)
+        trainer.teacher_targets = teacher_targets(recipe, teacher, train, heartbeat.beat)
     trainer.prepare(fresh=not start)
     del start
     if isinstance(trainer, BackboneTrainer) and (doubts := trainer.doubts()) is not None:

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -14,6 +15,16 @@ from landrace.util.seeds import digest
 
 RESIDENT_SHARE = 0.3
 _PREFETCHED_BATCHES = 4
+
+
+class Batches(Protocol):
+    """A split's images, or what stands for them."""
+
+    device: torch.device
+
+    def __len__(self) -> int: ...
+
+    def batches(self, steps: Iterable[Tensor]) -> Iterator[Tensor]: ...
 
 
 class BatchLoader:

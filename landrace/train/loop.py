@@ -1,7 +1,7 @@
 """Train one recipe, an epoch at a time."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from time import perf_counter
 
@@ -17,16 +17,17 @@ from landrace.models.speed import SETTLING_IMAGES
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import model_weights
 from landrace.runs.records import Epoch
-from landrace.train.augment import draw, to_float
+from landrace.train.augment import draw, plain_input
 from landrace.train.device import autocast, exact_arithmetic, worker_rank
 from landrace.train.faults import DivergedError
-from landrace.train.loader import BatchLoader
+from landrace.train.loader import Batches, BatchLoader
 from landrace.train.losses import class_weights, epoch_batches
 from landrace.train.optimizers import optimizer_tensors, restore_optimizer, scheduled_rate, set_rate
 from landrace.train.step import Step
 from landrace.util.seeds import derive_seed
 
 _SCALER_STATE = ("scale", "_growth_tracker")
+_PROJECTION = "projection/"
 
 
 def _no_beat() -> None:
@@ -46,7 +47,7 @@ def joined(parts: Iterable[Tensor], rows: int, beat: Callable[[], None]) -> NDAr
 @torch.no_grad()
 def logits_of(
     net: nn.Module,
-    loader: BatchLoader,
+    loader: Batches,
     batch_size: int,
     dtype: torch.dtype = torch.float32,
     beat: Callable[[], None] = _no_beat,
@@ -55,7 +56,7 @@ def logits_of(
     net.eval()
     batches = loader.batches(torch.arange(len(loader)).split(batch_size))
     with exact_arithmetic(), autocast(loader.device, dtype):
-        return joined((net(to_float(pixels)) for pixels in batches), len(loader), beat)
+        return joined((net(plain_input(pixels)) for pixels in batches), len(loader), beat)
 
 
 class Trainer:
@@ -72,6 +73,10 @@ class Trainer:
         beat: Callable[[], None] = _no_beat,
     ) -> None:
         self.recipe, self.train, self.validation, self.beat = recipe, train, validation, beat
+        self.teacher_targets: BatchLoader | None = None
+        """Of the training images. A recipe with a teacher needs them before its first epoch."""
+        self._plain_train: Batches = train
+        self._plain_validation: Batches = validation
         torch.manual_seed(derive_seed(recipe.seed, "network"))
         self.net = build(recipe, classes, weights, train.device)
         balance = class_weights(recipe, train.labels, classes)
@@ -106,11 +111,17 @@ class Trainer:
         return self.history[-1]
 
     def _validate(self, batch_size: int) -> NDArray[np.float32]:
-        return logits_of(self.net, self.validation, batch_size, self.step.dtype, self.beat)
+        return logits_of(self.net, self._plain_validation, batch_size, self.step.dtype, self.beat)
 
     def _draws(self, order: Tensor, generator: torch.Generator) -> Tensor:
         """What a step needs for each image of an epoch besides the image and its label."""
         return draw(order.numel(), self.recipe.augmentation, generator).view(*order.shape, -1)
+
+    def _batches(
+        self, order: Tensor, draws: Tensor, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each step's images, and its draws."""
+        return zip(self.train.batches(order), draws, strict=True)
 
     def train_epoch(self, epoch: int) -> float:
         """One pass over the training split. Returns the mean loss."""
@@ -125,11 +136,12 @@ class Trainer:
         torch.manual_seed(derive_seed(recipe.seed, "noise", epoch, rank))
         self.net.train()
         step.loss_sum.zero_()
-        for number, pixels in enumerate(self.train.batches(order)):
+        targets = self.teacher_targets.batches(order) if self.teacher_targets else None
+        for number, (pixels, drawn) in enumerate(self._batches(order, draws, generator)):
             set_rate(
                 step.optimizer, scheduled_rate(recipe, epoch * len(order) + number, len(order))
             )
-            step(pixels, labels[number], draws[number])
+            step(pixels, labels[number], drawn, *([next(targets)] if targets else []))
             self.beat()
         if step.workers > 1:
             distributed.all_reduce(step.loss_sum)
@@ -145,7 +157,8 @@ class Trainer:
         norms = [m for m in learning if isinstance(m, nn.modules.batchnorm._BatchNorm)]
         if not norms:
             return
-        last = len(self.history) + 1 == self.recipe.epochs
+        # For a trial of one epoch, the larger sample would cost a quarter more.
+        last = len(self.history) + 1 == self.recipe.epochs > 1
         generator = torch.Generator().manual_seed(derive_seed(self.recipe.seed, "batch norm"))
         # Drawn as the batches are, since oversampling shifts the statistics.
         chosen = epoch_batches(self.recipe, self.train.labels, generator).flatten()
@@ -155,10 +168,10 @@ class Trainer:
             norm.reset_running_stats()
             norm.train().momentum = None
         with autocast(self.train.device, self.step.dtype):
-            for pixels in self.train.batches(
+            for pixels in self._plain_train.batches(
                 chosen.tensor_split(max(1, len(chosen) // batch_size))
             ):
-                self.net(to_float(pixels))
+                self.net(plain_input(pixels))
                 self.beat()
         for norm in norms:
             norm.momentum = 0.1
@@ -169,6 +182,7 @@ class Trainer:
         if len(self.history) < self.recipe.epochs:
             moments = optimizer_tensors(self.step.optimizer)
             tensors |= {f"optimizer/{name}": value for name, value in moments.items()}
+            tensors |= self.step.projection.state_dict(prefix=_PROJECTION)
             scaler = self.step.scaler.state_dict()
             tensors |= {f"scaler/{k}": torch.tensor(scaler[k]) for k in _SCALER_STATE if scaler}
         return {
@@ -179,6 +193,8 @@ class Trainer:
     def restore(self, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
         """Go on from what `state` gave."""
         self.net.load_state_dict(model_weights(tensors))
+        own = self.step.projection.state_dict()
+        self.step.projection.load_state_dict({name: tensors[_PROJECTION + name] for name in own})
         prefix = "optimizer/"
         moments = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
         restore_optimizer(self.step.optimizer, moments)

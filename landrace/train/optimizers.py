@@ -14,8 +14,8 @@ WARMUP_FRACTION = 0.1
 def make_optimizer(recipe: Recipe, net: nn.Module, device: torch.device) -> torch.optim.Optimizer:
     """Weights decay, and biases and batch norm do not. Set its rate with `set_rate`."""
     trained = [parameter for parameter in net.parameters() if parameter.requires_grad]
-    network: Any = getattr(net, "net", net)
-    scales = network.rate_scales(recipe.layer_decay) if hasattr(network, "rate_scales") else {}
+    decaying: list[Any] = [module for module in net.modules() if hasattr(module, "rate_scales")]
+    scales = decaying[0].rate_scales(recipe.layer_decay) if decaying else {}
     groups: list[dict[str, Any]] = [
         {
             "params": [p for p in trained if (p.ndim > 1, scales.get(p, 1)) == (decays, scale)],

@@ -10,10 +10,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from landrace.models.build import Classifier
 from landrace.recipes.recipe import Recipe
-from landrace.train.augment import augment, to_float
+from landrace.train.augment import augment, plain_input, warped
 from landrace.train.device import autocast, compute_type, worker_count
 from landrace.train.losses import image_losses
 from landrace.train.optimizers import make_optimizer
+from landrace.train.teacher import Student, teacher_losses
 
 # Lazy state, such as cuDNN's plans, must exist before a graph is captured.
 _STEPS_BEFORE_CAPTURE = 2
@@ -34,13 +35,17 @@ class Step:
         self.recipe, self.net, self.micro_batches = recipe, net, micro_batches
         self.device = net.mean.device
         self.dtype = compute_type(recipe.precision, self.device)
-        self.optimizer = make_optimizer(recipe, net, self.device)
+        student = Student(net) if recipe.teacher_weight else None
+        self._trained: nn.Module = student or net
+        self.projection = student.projection if student else nn.Identity()
+        """What a training with a teacher learns besides the network."""
+        self.optimizer = make_optimizer(recipe, self._trained, self.device)
         self.workers, static = worker_count(), recipe.family.static_graph
-        self._model: Any = net
+        self._model: Any = self._trained
         if self.workers > 1:
             # Each worker measures batch norm's statistics afresh, so those need not be sent.
             self._model = DistributedDataParallel(
-                net, broadcast_buffers=False, find_unused_parameters=not static
+                self._trained, broadcast_buffers=False, find_unused_parameters=not static
             )
         self.batch_images: int | None = None
         """Those of all workers together, where a batch may not divide evenly among them."""
@@ -54,7 +59,7 @@ class Step:
         self._eager_steps = 0
 
     def __call__(self, *inputs: Tensor) -> None:
-        """Train on uint8 images, their labels and their augmentation draws."""
+        """Train on uint8 images, their labels, their augmentation draws and any teacher's maps."""
         if not self.graphed:
             self._eager(*inputs)
             return
@@ -82,27 +87,36 @@ class Step:
         self._graph = graph
 
     def _inputs_of(self, pixels: Tensor, draws: Tensor) -> tuple[Tensor, ...]:
-        if pixels.dtype != torch.uint8:
+        if self.recipe.family.screened and pixels.dtype != torch.uint8:
             # A backbone's cached output, which comes with its early features in place of draws.
             return pixels, draws
-        return (augment(pixels, draws) if self.recipe.augmentation else to_float(pixels),)
+        return (augment(pixels, draws) if self.recipe.augmentation else plain_input(pixels),)
 
-    def _eager(self, pixels: Tensor, labels: Tensor, draws: Tensor) -> None:
+    def _losses(self, pixels: Tensor, labels: Tensor, draws: Tensor, *taught: Tensor) -> Tensor:
+        recipe, inputs = self.recipe, self._inputs_of(pixels, draws)
+        with autocast(self.device, self.dtype):
+            outputs = self._model(*inputs)
+        if not recipe.teacher_weight:
+            return image_losses(recipe, outputs, labels, self._weights)
+        (logits, predicted), (stored,) = outputs, taught
+        targets = stored.view(torch.bfloat16).permute(0, 3, 1, 2).float()
+        targets = warped(targets, draws) if recipe.augmentation or recipe.views else targets
+        own = image_losses(recipe, logits, labels, self._weights)
+        return own + recipe.teacher_weight * teacher_losses(predicted, targets)
+
+    def _eager(self, *inputs: Tensor) -> None:
         self.optimizer.zero_grad()
         # Gradients are averaged over the workers, so each divides by the mean share of the batch.
-        share = (self.batch_images or len(labels)) / self.workers
-        parts = (tensor.tensor_split(self.micro_batches) for tensor in (pixels, labels, draws))
-        for number, (part, part_labels, part_draws) in enumerate(zip(*parts, strict=True), 1):
-            inputs = self._inputs_of(part, part_draws)
+        share = (self.batch_images or len(inputs[0])) / self.workers
+        parts = (tensor.tensor_split(self.micro_batches) for tensor in inputs)
+        for number, part in enumerate(zip(*parts, strict=True), 1):
             accumulating = self.workers > 1 and number < self.micro_batches
             with self._model.no_sync() if accumulating else nullcontext():
-                with autocast(self.device, self.dtype):
-                    logits = self._model(*inputs)
-                loss = image_losses(self.recipe, logits, part_labels, self._weights).sum() / share
+                loss = self._losses(*part).sum() / share
                 self.scaler.scale(loss).backward()
             self.loss_sum += loss.detach()
         if self.recipe.max_gradient_norm:
             self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.net.parameters(), self.recipe.max_gradient_norm)
+            nn.utils.clip_grad_norm_(self._trained.parameters(), self.recipe.max_gradient_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()

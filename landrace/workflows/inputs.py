@@ -38,6 +38,7 @@ class Needs(NamedTuple):
     def of(cls, recipes: Collection[Recipe]) -> "Needs":
         recipes = [member for recipe in recipes for member in recipe.networks]
         weights = {r.network.weights for r in recipes if r.pretrained and not r.starts_from}
+        weights = weights.union(*(recipe.teachers for recipe in recipes))
         return cls({recipe.image_shape for recipe in recipes}, weights)
 
 

@@ -64,7 +64,9 @@ def _weights_in(genes: Mapping[str, Gene], problem: Problem) -> set[str]:
     for family in values_of(genes["family"]) if problem.settings.pretrained else ():
         names = family_named(family).weights_genes
         for values in product(*(values_of(genes[name]) for name in names)):
-            genome = space.nearest({"family": family, **dict(zip(names, values, strict=True))})
+            genome = space.nearest(
+                {"family": family, "views": 0, **dict(zip(names, values, strict=True))}
+            )
             weights.add(problem.recipe(genome).network.weights)
     return weights
 
@@ -127,6 +129,10 @@ class Search(Workflow):
     def _needs_of(plan: Plan, problem: Problem) -> Needs:
         shapes, weights = Needs.of(plan.references.values())
         shapes |= {image_shape(size, problem.aspect_ratio) for size in plan.image_sizes}
+        gene = plan.space.get("teacher_weight")
+        if plan.teacher_weight or (gene and gene.value(1)):
+            weights.add(Recipe.teacher)
+        weights = weights.union(*(recipe.teachers for recipe in plan.continued))
         return Needs(shapes, weights | _weights_in(plan.space, problem))
 
     def head(self, data: DataSummary, pool: Pool) -> Created:

@@ -19,7 +19,8 @@ def test_a_plan_grows_with_its_budget_and_machine():
 
 
 def test_fine_tuning_gives_up_epochs_before_pixels_and_training_from_scratch_does_not():
-    made = planner()
+    # A second objective needs full trainings, and not trials.
+    made = planner(minimize="macs")
     budget = Budget(
         30 * made.estimator.epoch_seconds(Recipe(ResNetSpec(), image_size=192)), "seconds"
     )

@@ -163,3 +163,16 @@ def test_an_earlier_ensemble_is_continued_and_tested_within_the_budget(tmp_path,
     (continued,) = of(state, Origin.CONTINUED)
     assert continued.finished and continued.recipe.starts_from == "m-2" and state.earlier_tested
     assert state.spent_seconds < 1200 if budget == "20m" else state.spent_epochs <= 60
+
+
+def test_under_a_latency_limit_noise_in_timing_does_not_refuse_the_fine_tunes(tmp_path):
+    simulated = search(tmp_path, "30m", backbone=MOBILENET_V3, family="backbone", max_latency="3ms")
+    simulated.planner.problem.latency_rates = [0.0, 0.0, 0.0]
+    # The machine is idle when the three probes are timed, and busy from then on.
+    timings = iter([2.9, 2.0, 1.3])
+    simulated.measure_latency = lambda recipe: next(timings, 3.4)
+    state = simulated.run()
+    tuned = [candidate for candidate in of(state, Origin.FINE_TUNING) if candidate.finished]
+    assert len({candidate.recipe.network.kept_blocks for candidate in tuned}) == 2
+    assert all(c.recipe.teacher_weight and c.latency_ms <= 3 for c in tuned)
+    assert state.winner.latency_ms <= 3 and not state.winner.recipe.network.is_probe

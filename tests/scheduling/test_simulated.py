@@ -21,11 +21,14 @@ def events(state, kind):
 
 @settings(max_examples=8)
 @given(
-    st.sampled_from([240, 900, 2400]), st.sampled_from([1, 2, 4]), st.sampled_from([0.5, 1, 1.6])
+    st.sampled_from([240, 900, 2400]),
+    st.sampled_from([1, 2, 4]),
+    st.sampled_from([0.5, 1, 1.6]),
+    st.booleans(),
 )
-def test_a_time_budget_is_kept_and_used(tmp_path_factory, seconds, workers, slowness):
-    folder = tmp_path_factory.mktemp("run")
-    state = SimulatedSearch(folder, planner(workers=workers), f"{seconds}s", slowness).run()
+def test_a_time_budget_is_kept_and_used(tmp_path_factory, seconds, workers, slowness, pretrained):
+    folder, made = tmp_path_factory.mktemp("run"), planner(workers=workers, pretrained=pretrained)
+    state = SimulatedSearch(folder, made, f"{seconds}s", slowness).run()
     assert 0.65 * seconds < state.spent_seconds < seconds
     assert [c.finished and bool(c.test) for c in state.champions.values()] == [True, True]
     if seconds >= 900 and workers >= 2:
@@ -33,9 +36,9 @@ def test_a_time_budget_is_kept_and_used(tmp_path_factory, seconds, workers, slow
 
 
 @settings(max_examples=6)
-@given(st.floats(0.05, 0.8))
-def test_an_interrupted_timed_search_resumes_and_loses_no_job(tmp_path_factory, moment):
-    search = SimulatedSearch(tmp_path_factory.mktemp("run"), planner(), "15m")
+@given(st.floats(0.05, 0.8), st.sampled_from([None, 4]))
+def test_an_interrupted_timed_search_resumes_and_loses_no_job(tmp_path_factory, moment, epochs):
+    search = SimulatedSearch(tmp_path_factory.mktemp("run"), planner(epochs=epochs), "15m")
     first = search.run(until=lambda state: state.spent_seconds > 900 * moment)
     assert first.ending == "interrupted" and any(t.running_to for t in first.trainings.values())
     state = search.run()

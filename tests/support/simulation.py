@@ -17,7 +17,7 @@ from landrace.runs.recorder import Clock, Recorder
 from landrace.runs.records import Checkpoint, DataSummary, Epoch, SplitCounts, TestResult
 from landrace.runs.state import RunState
 from landrace.scheduling.pipelines import search_scheduler
-from landrace.train.tasks import CombineTask, EarlierTestTask, TaskResult, TestTask
+from landrace.train.tasks import CombineTask, EarlierTestTask, TaskResult, TestTask, TrainTask
 from landrace.util.seeds import derive_seed
 from landrace.util.store import Store
 from landrace.util.units import Budget
@@ -43,7 +43,8 @@ class SimulatedSearch:
 
     def __init__(self, folder, planner, budget, slowness=1.0):
         self.store, self.planner, self.budget = Store(folder), planner, Budget.parse(budget)
-        self.slowness = slowness
+        self.slowness, self.stored_views, self.begun = slowness, {}, set()
+        self.saved_seconds = {}
 
     def perform(self, task, state):
         if isinstance(task, TestTask):
@@ -58,7 +59,7 @@ class SimulatedSearch:
             return TaskResult(seconds=self.slowness * sum(tests))
         if isinstance(task, CombineTask):
             return TaskResult([Epoch(0, 0.9, 0.9, 0.3, 1, 0)], 0.1)
-        if state.plan.probes:
+        if state.plan.probes or state.plan.has_trials:
             return self.perform_with_answers(task, state)
         done = state.trainings[task.training].epochs
         epoch = self.slowness * self.planner.estimator.epoch_seconds(task.recipe)
@@ -98,11 +99,20 @@ class SimulatedSearch:
         # A head is fitted on all the images, of which a sampled probe has seen only some.
         unseen = recipe.family.screened and not spec.is_probe and state.plan.screened_images
         setup = 1 + (self.slowness * estimator.features_seconds(recipe) if unseen else 0)
+        if recipe.views > (most := self.stored_views.get(spec.family, 0)):
+            self.stored_views[spec.family] = recipe.views
+            passes = estimator.features_seconds(recipe) * (1 - most / recipe.views)
+            setup += self.slowness * passes
+        setup += self.slowness * estimator.teacher_seconds(recipe) * (training.id not in self.begun)
+        self.begun.add(training.id)
         return TaskResult([found] * stop, setup + (stop - training.epochs) * seconds)
+
+    def measure_latency(self, recipe):
+        return 1.0
 
     def skill(self, recipe):
         if not recipe.family.screened:
-            return 1.0
+            return 1.0 + (0.05 * min(recipe.epochs, 20) if recipe.views else 0)
         spec = recipe.network
         depth = spec.kept_blocks / spec.backbone.blocks
         return 0.8 + 0.3 * depth * spec.backbone.forward_units**0.5 + 0.6 * (not spec.is_probe)
@@ -119,12 +129,19 @@ class SimulatedSearch:
             recorder.record(head)
         self.budget = Budget.parse(budget) if budget else self.budget
         recorder.record(Started(self.budget, bool(budget), self.planner.workers, 1))
-        scheduler, out = search_scheduler(recorder, problem, lambda recipe: 1.0, finish), []
+        scheduler, out = search_scheduler(recorder, problem, self.measure_latency, finish), []
         while True:
             while len(out) < self.planner.workers and (task := scheduler.next_task()):
-                result = self.perform(task, state)
+                # A lost job goes on from its checkpoint.
+                saved = self.saved_seconds.pop(task.training, 0)
+                longer = replace(task, seconds=task.seconds + saved) if saved else task
+                result = self.perform(longer, state)
+                result.seconds = max(1, result.seconds - saved) if saved else result.seconds
                 heapq.heappush(out, (clock.now() + result.seconds, task.training, task, result))
             if not out or until(state):
+                for end, name, task, result in out:
+                    if isinstance(task, TrainTask) and state.plan.has_trials:
+                        self.saved_seconds[name] = clock.now() - (end - result.seconds)
                 recorder.record(Ended("interrupted" if out else "finished"))
                 return state
             clock.earlier_seconds, _, task, result = heapq.heappop(out)

@@ -12,6 +12,7 @@ from sklearn.linear_model import Ridge
 
 from landrace.data.cache import Split
 from landrace.metrics.selection import image_log_losses
+from landrace.models.build import build
 from landrace.models.cost import cost_of
 from landrace.models.weights import find_weights
 from landrace.recipes.families.backbone import BackboneSpec
@@ -157,7 +158,7 @@ def test_a_pause_changes_nothing_in_a_fine_tune(loader, spec):
 
 
 def test_outputs_that_are_too_large_to_keep_are_computed_each_time(loader, monkeypatch):
-    monkeypatch.setattr(features, "MAX_STORED_BYTES", 10)
+    monkeypatch.setattr("landrace.train.stored.MAX_STORED_BYTES", 10)
     trainer = prepared(RECIPE, loader)
     assert trainer.train is loader and trainer.run_epoch().val_accuracy > 0.9
 
@@ -176,3 +177,18 @@ def test_a_shape_follows_the_aspect_ratio_at_about_the_same_area(size, ratio):
     shape = image_shape(size, ratio)
     assert min(shape) >= 32 and 0.6 < shape.area / size**2 < 1.5
     assert shape.width >= shape.height if ratio > 1 else shape.width <= shape.height
+
+
+def test_a_mobile_networks_gradients_in_bfloat16_are_close_to_those_in_float32():
+    torch.manual_seed(0)
+    whole = replace(RECIPE, network=BackboneSpec(MOBILENET_V3, 6, 6, (6,)))
+    net, images, gradients = (
+        build(whole, 3, find_weights(MOBILENET_V3)),
+        torch.rand(4, 3, 32, 32),
+        [],
+    )
+    for mixed in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, mixed):
+            loss = net(images)[:, 0].float().sum()
+        gradients.append(torch.autograd.grad(loss, net.net.blocks[3].conv_dw.weight)[0].flatten())
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.9

@@ -1,6 +1,6 @@
 """A pretrained timm model, of which a candidate keeps some blocks and trains some."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from landrace.recipes.families.timm_model import check_model_name
@@ -56,6 +56,14 @@ class BackboneSpec(NetworkSpec):
     @property
     def is_probe(self) -> bool:
         return not self.trained_blocks
+
+    @property
+    def takes_teacher(self) -> bool:
+        return not self.is_probe and self.backbone.kind in ("convnext", "mobile")
+
+    @property
+    def in_use(self) -> "BackboneSpec":
+        return replace(self, trained_blocks=0, patch_dropout=0.0)
 
     @property
     def frozen_blocks(self) -> int:

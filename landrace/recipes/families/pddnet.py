@@ -36,11 +36,15 @@ class PddNetSpec(NetworkSpec):
     pyramid: bool = True
     activation: Literal["fts", "relu"] = "fts"
     batch_norm: bool = False
+    plain_stages: int = 0
+    """The first stages, which stay without batch norm as VGG-16's are."""
 
     def __post_init__(self) -> None:
         check_shape("convolutions", self.convolutions, 5, self.width)
         if not (0 <= self.dense_layers <= MAX_DEPTH and 1 <= self.growth <= 1024):
             raise InputError(f"dense_layers must be 0 to {MAX_DEPTH}, and growth 1 to 1024")
+        if not 0 <= self.plain_stages <= 5:
+            raise InputError(f"plain_stages must be from 0 to 5, not {self.plain_stages}")
 
     @property
     def weights(self) -> str:
@@ -55,17 +59,33 @@ class PddNetSpec(NetworkSpec):
     def stage_channels(self) -> tuple[int, ...]:
         return tuple(scaled(channels, self.width) for channels in (64, 128, 256, 512, 512))
 
+    def has_batch_norm(self, stage: int) -> bool:
+        """For a stage from 0 to 4, or 5 for the dense block and the pyramid."""
+        return self.batch_norm and stage >= self.plain_stages
+
+    @property
+    def takes_teacher(self) -> bool:
+        return True
+
+    @property
+    def intact_stages(self) -> int:
+        for stage, source in enumerate(VGG16_CONVOLUTIONS):
+            if self.width < 1 or self.has_batch_norm(stage) or self.convolutions[stage] != source:
+                return stage
+        return 5
+
     def from_scratch(self) -> Self:
-        return replace(self, batch_norm=True)
+        return replace(self, batch_norm=True, plain_stages=0)
 
     def layers(self, classes: int, shape: Shape) -> Iterator[Layer]:
-        channels, side, norm = 3, shape, self.batch_norm
+        channels, side = 3, shape
         for stage, outputs in enumerate(self.stage_channels):
+            norm = self.has_batch_norm(stage)
             for number in range(self.convolutions[stage]):
                 yield Layer(f"trunk.{stage}.{number}", stage + 1, channels, outputs, 3, side, norm)
                 channels = outputs
             side = side.halved(up=False) if stage < pool_count(min(shape)) else side
-        trunk = channels
+        trunk, norm = channels, self.batch_norm
         for number in range(self.dense_layers):
             yield Layer(f"dense.{number}", 6, channels, self.growth, 3, side, norm)
             channels += self.growth
@@ -79,12 +99,14 @@ def _decode(genome: Genome, pretrained: bool) -> PddNetSpec:
     convolutions = tuple(genome[name] for name in _CONVOLUTIONS)
     # Only VGG-16's whole pretrained trunk keeps its activations in scale without batch norm.
     is_vgg16 = pretrained and convolutions == VGG16_CONVOLUTIONS and genome["width"] == 1
+    plain_stages = genome["frozen_stages"] if genome.get("views") else 0
     return PddNetSpec(
         convolutions=convolutions,
         width=genome["width"],
         dense_layers=genome["dense_layers"],
         growth=genome["growth"],
-        batch_norm=not is_vgg16,
+        batch_norm=bool(plain_stages) or not is_vgg16,
+        plain_stages=plain_stages,
     )
 
 
@@ -122,6 +144,9 @@ PDDNET = Family(
     encode=_encode,
     starting_genomes=lambda name: _STARTING_GENOMES,
     starts=3,
+    prefix_genes=(*_CONVOLUTIONS[:3], "width"),
+    shared_genomes=[_start((2, 2, 3, 1, 1), 1.0, 3, 1.5e-3) | {"growth": 32}],
+    whole_genome=_start((1, 2, 2, 1, 1), 0.5, 0, 1.5e-3),
     gene_bounds={
         **dict.fromkeys(_CONVOLUTIONS, (1, 4)),
         "width": (0.05, 1),

@@ -39,6 +39,25 @@ class ResNetSpec(NetworkSpec):
         capped = f" max{self.max_width}" * (self.max_width < scaled(FULL_WIDTH, self.width))
         return f"{self.block} {'-'.join(map(str, self.depths))}{narrow}{capped}"
 
+    @property
+    def pretrained_depths(self) -> tuple[int, ...]:
+        return (2, 2, 2, 2) if self.block == "basic" else (3, 4, 6, 3)
+
+    @property
+    def takes_teacher(self) -> bool:
+        return True
+
+    @property
+    def intact_stages(self) -> int:
+        if self.width < 1:
+            return 0
+        for stage, source in enumerate(self.pretrained_depths):
+            if self.max_width < 64 << stage:
+                return stage + 1
+            if self.depths[stage] < source:
+                return stage + 2
+        return 5
+
     def block_shape(self, stage: int) -> list[tuple[int, int]]:
         """The kernel and output channels of each convolution in a block of stage 0 to 3."""
         inner = min(scaled(64 << stage, self.width), self.max_width)
@@ -109,6 +128,12 @@ RESNET = Family(
     encode=_encode,
     starting_genomes=lambda name: _STARTING_GENOMES,
     starts=4,
+    prefix_genes=("block", "depth1", "depth2", "resnet_width", "max_width"),
+    shared_genomes=[
+        _start("bottleneck", (3, 4, 2, 1), 3, 5e-3),
+        _start("basic", (2, 2, 2, 1), 3, 8e-3),
+    ],
+    whole_genome=_start("basic", (2, 2, 2, 1), 0, 5e-3),
     gene_bounds={"resnet_width": (0.05, 1)},
     # The late stages go first, since narrowing the early ones ruins their pretrained weights.
     narrowing_genes=("max_width", "resnet_width"),

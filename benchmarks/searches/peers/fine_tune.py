@@ -1,4 +1,4 @@
-"""One fine-tune of timm's pretrained ResNet-18, whose schedule fills the time."""
+"""One fine-tune of a pretrained timm model, whose schedule fills the time."""
 
 import math
 import time
@@ -12,21 +12,24 @@ from torch import nn
 
 from landrace.data.dataset import Dataset
 from landrace.data.images import opened
+from landrace.deploy.onnx import measure_latency
 from landrace.models.weights import find_weights
+from landrace.recipes.families.timm_model import TimmSpec
 from landrace.recipes.layers import image_shape
+from landrace.recipes.recipe import Recipe
 from landrace.train.device import autocast, best_device, compute_type, keep_freed_memory
 
-NAME, SIZE, BATCH, RATE, WARM_UP = "resnet18.a1_in1k", 224, 32, 1e-3, 0.1
+BATCH, RATE, WARM_UP = 32, 1e-3, 0.1
 
 
 class _Images(torch.utils.data.Dataset):
     """Whole images in their own proportions, since timm's small crops would miss most lesions."""
 
-    def __init__(self, dataset: Dataset, split: str) -> None:
+    def __init__(self, dataset: Dataset, split: str, size: int) -> None:
         self.samples, self.classes = dataset.part(split), dataset.classes
         ratio = dataset.summary().aspect_ratio
         self.transform = create_transform(
-            (3, *image_shape(SIZE, ratio)),
+            (3, *image_shape(size, ratio)),
             split == "train",
             scale=(0.7, 1),
             ratio=(ratio * 3 / 4, ratio * 4 / 3),
@@ -52,19 +55,19 @@ def _rate(progress: float) -> float:
     return RATE * (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
 
 
-def resnet18(dataset: Dataset, seconds: float, seed: int) -> dict:
+def fine_tune(dataset: Dataset, seconds: float, seed: int, name: str, size: int = 224) -> dict:
     """It gets landrace's number format and memory layout. All of the time is for training."""
     began, device = time.monotonic(), best_device()
     torch.manual_seed(seed)
     keep_freed_memory()
-    overlay = {"file": str(find_weights(NAME))}
+    overlay = {"file": str(find_weights(name))}
     net = timm.create_model(
-        NAME, True, num_classes=len(dataset.classes), pretrained_cfg_overlay=overlay
+        name, True, num_classes=len(dataset.classes), pretrained_cfg_overlay=overlay
     ).to(device, memory_format=torch.channels_last)
     optimizer = create_optimizer_v2(net, "adamw", RATE, weight_decay=0.05)
     loaders = 8 * (device.type == "cuda")
     train = torch.utils.data.DataLoader(
-        _Images(dataset, "train"), BATCH, shuffle=True, drop_last=True, num_workers=loaders
+        _Images(dataset, "train", size), BATCH, shuffle=True, drop_last=True, num_workers=loaders
     )
     steps = 0
     for images, labels in chain.from_iterable(repeat(train)):
@@ -79,8 +82,20 @@ def resnet18(dataset: Dataset, seconds: float, seed: int) -> dict:
         optimizer.step()
         steps += 1
     net.eval()
-    test = torch.utils.data.DataLoader(_Images(dataset, "test"), BATCH)
+    test = torch.utils.data.DataLoader(_Images(dataset, "test", size), BATCH)
     with torch.no_grad():
         correct = torch.cat([net(x.to(device)).argmax(1).cpu() == y for x, y in test])
     seconds = time.monotonic() - began
     return {"correct": correct.tolist(), "seconds": seconds, "epochs": steps / len(train)}
+
+
+def fine_tune_within(
+    dataset: Dataset, seconds: float, seed: int, name: str, limit_ms: float
+) -> dict:
+    """At the largest image size, in steps of 16, whose ONNX model meets the limit."""
+    ratio, classes = dataset.summary().aspect_ratio, len(dataset.classes)
+    for size in range(256, 31, -16):
+        recipe = Recipe(TimmSpec(name), image_size=size, aspect_ratio=ratio)
+        if (latency := measure_latency(recipe, classes)) <= limit_ms:
+            break
+    return fine_tune(dataset, seconds, seed, name, size) | {"size": size, "latency_ms": latency}
