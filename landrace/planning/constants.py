@@ -111,8 +111,6 @@ SCREENED_IMAGES = (None, 4000, 2000, 1000)
 """Samples of the training split to try, before giving up a backbone or pixels."""
 PROBE_EPOCHS_SHARE = 0.25
 """Of an epoch budget, in which a probe counts as one epoch."""
-TRAINING_PASSES = 3.0
-"""A trained block costs this many of its forward passes, as measured on a CPU."""
 BACKBONE_SETUP_SECONDS = 3.0
 """To build a backbone, fit its head and write its checkpoint."""
 FINE_TUNED_MODELS = 2

@@ -78,7 +78,7 @@ class Estimator:
         block = self.forward_seconds(recipe) / spec.kept_blocks
         cached = 0 if recipe.augmentation else spec.cached_depth
         step = sum(
-            (constants.TRAINING_PASSES if depth > spec.frozen_blocks else 1)
+            (spec.backbone.training_passes if depth > spec.frozen_blocks else 1)
             * (1 - spec.patch_dropout if depth > spec.blocks_with_all_patches else 1)
             for depth in range(cached + 1, spec.kept_blocks + 1)
         )

@@ -41,7 +41,7 @@ class TrialPlanner:
         return sum(cache_bytes(self._problem.data.images, shape) for shape in shapes)
 
     def suits(self, plan: Plan, room: Room, units: float) -> bool:
-        """A GPU computes the frozen stages about as fast as it could be sent their outputs."""
+        """Only on a CPU, where trials have been measured."""
         settings, (least, most) = self._problem.settings, constants.TRIAL_UNITS
         other_work = plan.probes or plan.references or plan.continued
         return (

@@ -26,6 +26,11 @@ class Backbone:
     needs_gpu: bool = False
 
     @property
+    def training_passes(self) -> float:
+        """A trained block costs this many of its forward passes, as measured on a CPU."""
+        return 4.3 if self.kind == "mobile" else 3.0
+
+    @property
     def starting_penalty(self) -> float:
         """On the head that a fine-tune starts from.
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from itertools import chain, zip_longest
 
+from landrace.planning import constants
 from landrace.planning.fine_tuning import best_fine_tune, long_training_options, with_teacher
 from landrace.planning.problem import Problem
 from landrace.recipes.genes import Genome
@@ -49,7 +50,7 @@ class LongTrainingPhase(Phase):
         budget = self._budget
         stored, estimate = budget.features_cost(trial.recipe), budget.estimator.epoch_seconds
         # Its own speed, since that of the family's other trials may be far from it.
-        slowness = trial.history[-1].seconds / estimate(trial.recipe)
+        slowness = constants.ESTIMATE_MARGIN * trial.history[-1].seconds / estimate(trial.recipe)
 
         def fits(recipe: Recipe) -> bool:
             cost = slowness * budget.estimator.training_seconds(recipe, recipe.epochs)
