@@ -92,7 +92,8 @@ def test_a_short_search_repeats_no_family_that_is_far_behind(tmp_path):
     made = search(tmp_path, "20m", slowness=0.7, epochs=2)
     made.skill = lambda recipe: 2.5 if recipe.family.screened else 0.3
     state = made.run()
-    assert state.plan.is_short and state.spent_seconds < 1000 and not state.with_role(Role.REPEAT)
+    time_for_a_repeat = 1200 - state.spent_seconds > 2 * state.champions["resnet"].seconds
+    assert state.plan.is_short and time_for_a_repeat and not state.with_role(Role.REPEAT)
 
 
 def test_a_poor_model_never_joins_an_ensemble(tmp_path):
