@@ -21,6 +21,8 @@ from landrace.util.units import compact
 
 # Far below the step between two scores, so that log loss only ever breaks a tie.
 _TIE_BREAK = 1e-9
+# A finished trial stands behind any long training, even one whose time ran out.
+_TRIAL_STANDING = 1e-3
 
 
 @dataclass(eq=False, kw_only=True)
@@ -72,7 +74,8 @@ class Training(Candidate[str]):
     @property
     def standing(self) -> tuple[float, float]:
         """Finished trainings meet as equals, whatever their epochs, and ahead of all others."""
-        return (self.epochs / self.recipe.epochs, self.score) if self.has_score else (0, 0.0)
+        done = self.epochs / self.recipe.epochs * (_TRIAL_STANDING if self.is_trial else 1)
+        return (done, self.score) if self.has_score else (0, 0.0)
 
     @property
     def finished(self) -> bool:

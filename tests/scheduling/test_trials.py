@@ -106,3 +106,12 @@ def test_the_papers_protocols_have_no_teacher_and_no_shared_stages(name):
         plan = replace(made, problem=problem).plan(budget)
         assert plan.epochs == 100 and not (plan.has_trials or plan.prefixes)
         assert not any("dino" in weights for weights in Search._needs_of(plan, problem).weights)
+
+
+def test_a_long_training_whose_time_ran_out_still_ranks_ahead_of_the_trials(tmp_path):
+    search = SimulatedSearch(tmp_path, planner(), "10m")
+    search.run(until=lambda state: state.fine_tunes)
+    search.slowness = 2
+    state = search.run()
+    assert any(champion.timed_out for champion in state.champions.values())
+    assert set(state.ranked()[:2]) == set(state.champions.values())
