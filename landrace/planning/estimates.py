@@ -10,7 +10,6 @@ from landrace.models.cost import cost_of
 from landrace.models.speed import FORWARD_SHARE, epoch_seconds, setup_seconds, step_terms
 from landrace.planning import constants
 from landrace.recipes.families.backbone import BackboneSpec
-from landrace.recipes.portfolio import backbone_named
 from landrace.recipes.presets import YARDSTICK
 from landrace.recipes.recipe import Recipe
 from landrace.runs.plan import Speed
@@ -60,13 +59,7 @@ class Estimator:
         """For its teacher's pass over the training images, if it has a teacher."""
         if not recipe.teacher_weight:
             return 0.0
-        blocks = backbone_named(recipe.teacher).blocks
-        teacher = replace(
-            recipe.unfrozen,
-            network=BackboneSpec(recipe.teacher, blocks, 0, (blocks,)),
-            teacher_weight=0,
-        )
-        return self.forward_seconds(teacher) * self._training_images(recipe)
+        return self.forward_seconds(recipe.teacher_recipe) * self._training_images(recipe)
 
     def epoch_seconds(self, recipe: Recipe) -> float:
         train, validation = self._training_images(recipe), self._images.validation

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import yaml
 
 from landrace.recipes.families import FAMILIES
+from landrace.recipes.families.backbone import BackboneSpec
 from landrace.recipes.families.ensemble import EnsembleSpec
 from landrace.recipes.families.timm_model import check_model_name
 from landrace.recipes.family import Family, NetworkSpec
@@ -201,6 +202,13 @@ class Recipe:
     def networks(self) -> tuple["Recipe", ...]:
         """An ensemble's members, or else the recipe itself."""
         return self.members or (self,)
+
+    @property
+    def teacher_recipe(self) -> "Recipe":
+        """Its teacher, whole and frozen, on images of the same shape."""
+        blocks = backbone_named(self.teacher).blocks
+        spec = BackboneSpec(self.teacher, blocks, 0, (blocks,))
+        return Recipe(spec, image_size=self.image_size, aspect_ratio=self.aspect_ratio)
 
     @property
     def teachers(self) -> set[str]:

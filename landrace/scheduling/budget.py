@@ -58,6 +58,11 @@ class BudgetTracker:
         """What these have taken of the budget, with the jobs that are out."""
         return sum(training.running_to or training.epochs for training in trainings)
 
+    def due_to_evolution(self, share: float) -> float:
+        """What it has not yet spent of this share of the budget."""
+        evolved = (candidate for candidate in self.recorder.state.candidates if candidate.evolved)
+        return max(0.0, share * self.amount - self.spent_on(evolved))
+
     def observe(self, training: Training) -> None:
         """Learn from a job that has come back."""
 

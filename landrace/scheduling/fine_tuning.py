@@ -105,10 +105,7 @@ class FineTuningPhase(Phase):
             return 0.0
         # Each family's first candidate is trained whatever is reserved.
         share = 0.0 if state.plan.is_short else state.plan.evolution_share
-        for_evolution = share * budget.amount - budget.spent_on(
-            candidate for candidate in state.candidates if candidate.evolved
-        )
-        rest = max(0.0, budget.left() - self._closing() - max(0.0, for_evolution))
+        rest = max(0.0, budget.left() - self._closing() - budget.due_to_evolution(share))
         if not screening_is_over(state):
             return rest
         leaders = leaders_of(state, self._evidence)

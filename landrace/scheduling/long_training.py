@@ -39,8 +39,7 @@ class LongTrainingPhase(Phase):
         state, budget = self.state, self._budget
         if state.fine_tunes:
             return budget.left()
-        spent = budget.spent_on(candidate for candidate in state.candidates if candidate.evolved)
-        for_evolution = max(0.0, state.plan.evolution_share * budget.amount - spent)
+        for_evolution = budget.due_to_evolution(state.plan.evolution_share)
         return max(0.0, budget.left() - self._closing() - for_evolution)
 
     def _fitted(

@@ -63,21 +63,26 @@ def open_stored(stack: ExitStack, path: Path, images: int, row: Tensor) -> IO[by
     return file
 
 
-def store_rows(path: Path, images: int, parts: Iterator[Tensor], beat: Callable[[], None]) -> bool:
-    """Write batches that are `as_stored`. False if there is no room."""
-    with ExitStack() as stack:
-        first = next(parts)
-        if not (file := open_stored(stack, path, images, first[0])):
-            return False
-        for part in chain([first], parts):
-            file.write(part.cpu().numpy().data)
-            beat()
-    return True
-
-
 def stored_loader(path: Path, images: BatchLoader) -> BatchLoader | None:
     """A loader of a file's outputs in place of the images, if they were stored."""
     if not path.exists():
         return None
     stored = Split(path, np.arange(len(images)), images.labels.numpy(), images.groups)
     return BatchLoader(stored, images.device)
+
+
+def stored_once(
+    path: Path,
+    images: BatchLoader,
+    compute: Callable[[], Iterator[Tensor]],
+    beat: Callable[[], None],
+) -> BatchLoader | None:
+    """If the file is missing, `compute` gives its batches `as_stored`. None if it lacks room."""
+    with locked(path.parent, beat), ExitStack() as stack:
+        if not path.exists():
+            first = next(parts := compute())
+            if file := open_stored(stack, path, len(images), first[0]):
+                for part in chain([first], parts):
+                    file.write(part.cpu().numpy().data)
+                    beat()
+    return stored_loader(path, images)

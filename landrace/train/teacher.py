@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
@@ -10,20 +11,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from landrace.models.build import Classifier, build
-from landrace.recipes.families.backbone import BackboneSpec
-from landrace.recipes.portfolio import backbone_named
 from landrace.recipes.recipe import Recipe
 from landrace.train.augment import to_float
 from landrace.train.device import autocast, compute_type, exact_arithmetic
 from landrace.train.loader import BatchLoader
-from landrace.train.stored import (
-    as_stored,
-    locked,
-    passing_steps,
-    store_rows,
-    stored_folder,
-    stored_loader,
-)
+from landrace.train.stored import as_stored, passing_steps, stored_folder, stored_once
 
 COMPONENTS = 128
 _IMAGES_FOR_COMPONENTS = 256
@@ -50,30 +42,27 @@ def principal_components(sample: Tensor) -> Callable[[Tensor], Tensor]:
     return lambda rows: (rows - mean) / std @ kept
 
 
+def _targets(
+    teacher: Recipe, weights: Path, images: BatchLoader, dtype: torch.dtype
+) -> Iterator[Tensor]:
+    maps = _patch_maps(build(teacher, 1, weights, images.device).eval(), images, dtype)
+    # Rows are in the order of their pixels' hashes, so the first are a fair sample.
+    first = list(islice(maps, _IMAGES_FOR_COMPONENTS // len(passing_steps(images)[0])))
+    project = principal_components(torch.cat(first).flatten(0, 2))
+    for part in chain(first, maps):
+        yield as_stored(project(part).permute(0, 3, 1, 2))
+
+
 @torch.no_grad()
 def teacher_targets(
     recipe: Recipe, weights: Path, images: BatchLoader, beat: Callable[[], None]
 ) -> BatchLoader:
     """A loader of the teacher's map of each image. A node computes them once for all students."""
-    dtype, blocks = (
-        compute_type(recipe.precision, images.device),
-        backbone_named(recipe.teacher).blocks,
-    )
+    dtype = compute_type(recipe.precision, images.device)
     folder = stored_folder((recipe.teacher, weights.stat().st_size), images, dtype)
-    path = folder / "teacher.npy"
-    with locked(folder, beat):
-        if not path.exists():
-            spec = BackboneSpec(recipe.teacher, blocks, 0, (blocks,))
-            own = Recipe(spec, image_size=recipe.image_size, aspect_ratio=recipe.aspect_ratio)
-            maps = _patch_maps(build(own, 1, weights, images.device).eval(), images, dtype)
-            # Rows are in the order of their pixels' hashes, so the first are a fair sample.
-            first = list(islice(maps, _IMAGES_FOR_COMPONENTS // len(passing_steps(images)[0])))
-            project = principal_components(torch.cat(first).flatten(0, 2))
-            parts = (as_stored(project(part).permute(0, 3, 1, 2)) for part in chain(first, maps))
-            if not store_rows(path, len(images), parts, beat):
-                raise OSError(errno.ENOSPC, "No room for a teacher's features", str(folder))
-    targets = stored_loader(path, images)
-    assert targets
+    compute = partial(_targets, recipe.teacher_recipe, weights, images, dtype)
+    if not (targets := stored_once(folder / "teacher.npy", images, compute, beat)):
+        raise OSError(errno.ENOSPC, "No room for a teacher's features", str(folder))
     return targets
 
 

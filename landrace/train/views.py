@@ -12,14 +12,7 @@ from landrace.train.augment import to_float
 from landrace.train.device import autocast, exact_arithmetic
 from landrace.train.loader import BatchLoader
 from landrace.train.loop import Trainer
-from landrace.train.stored import (
-    as_stored,
-    locked,
-    passing_steps,
-    store_rows,
-    stored_folder,
-    stored_loader,
-)
+from landrace.train.stored import as_stored, passing_steps, stored_folder, stored_once
 
 # The axes of a batch of pixels that each view reverses.
 _FLIPS = ((), (2,), (1,), (1, 2))
@@ -37,17 +30,14 @@ class View:
         beat: Callable[[], None],
     ) -> None:
         self._net, self._images, self._flip, self._dtype = net, images, _FLIPS[number], dtype
-        self.labels, self.device = images.labels, images.device
+        self.device = images.device
         # Whatever follows them, candidates with the same frozen stages share the files.
         weights = hashlib.sha256()
         for tensor in chain.from_iterable(stage.state_dict().values() for stage in net.frozen):
             weights.update(tensor.cpu().numpy().tobytes())
         folder = stored_folder((net.frozen, weights.hexdigest()), images, dtype)
-        path = folder / f"view-{number}.npy"
-        with locked(folder, beat):
-            if not path.exists():
-                store_rows(path, len(images), self._computed(passing_steps(images)), beat)
-        self._stored = stored_loader(path, images)
+        path, steps = folder / f"view-{number}.npy", passing_steps(images)
+        self._stored = stored_once(path, images, lambda: self._computed(steps), beat)
 
     def __len__(self) -> int:
         return len(self._images)
