@@ -28,7 +28,7 @@ test-quick: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 --dist loadfile -m "not slow and not cluster"
 
 test-cluster: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -m cluster
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 -m cluster
 
 test-bare-host: install
 	$(BIN)/python -m benchmarks.gpu.bare_host

@@ -14,10 +14,15 @@ auth:
   ssh_user: FILL_IN_USER
   ssh_private_key: FILL_IN_KEY_FILE
 
+# Only what is installed, since `ray up` hashes every file below a mount.
 file_mounts:
-  ~/landrace: .
-rsync_exclude: ["**/.git", "**/.git/**"]
-rsync_filter: [.gitignore]
+  ~/landrace/landrace: landrace
+  ~/landrace/pyproject.toml: pyproject.toml
+  ~/landrace/constraints.txt: constraints.txt
+  ~/landrace/README.md: README.md
+  ~/landrace/LICENSE: LICENSE
+  ~/landrace/cluster/install.sh: cluster/install.sh
+rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
   - sh ~/landrace/cluster/install.sh

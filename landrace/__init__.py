@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 from landrace.util.guards import set_guards
 
 if TYPE_CHECKING:
-    from landrace.api import Run, load_model, open_run, run_search
+    from landrace.api import Run, load_model, open_run, run_search, run_tuning
     from landrace.recipes.genes import Choice, Float, Int
     from landrace.search.study import Job, Study
+    from landrace.usercode.job import TuneJob
     from landrace.util.errors import InputError, LandraceError
 
 __version__ = "0.1.0"
 __all__ = [
     "Choice", "Float", "InputError", "Int", "Job", "LandraceError", "Run", "Study",
-    "load_model", "open_run", "run_search",
+    "TuneJob", "load_model", "open_run", "run_search", "run_tuning",
 ]  # fmt: skip
-_HOMES = ("util.errors", "recipes.genes", "search.study", "api")
+_HOMES = ("util.errors", "recipes.genes", "search.study", "usercode.job", "api")
 
 set_guards()
 

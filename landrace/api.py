@@ -1,18 +1,21 @@
 """What the commands call, and what Python users import. Heavy libraries load on first use."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from landrace.recipes.presets import PRESETS
 from landrace.recipes.recipe import Recipe
 from landrace.reports.status import status_of
+from landrace.reports.tuning import tuning_status
 from landrace.runs.journal import is_run
 from landrace.runs.layout import REPORT, SHARED_REPORT
 from landrace.runs.lease import Lease
-from landrace.runs.state import RunState, read_run, run_beside
+from landrace.runs.state import RunState, read_any_run, read_run, run_beside
+from landrace.runs.tuning import TuningState
 from landrace.util.errors import InputError, LandraceError
 from landrace.util.files import write_outputs
 from landrace.util.store import Store
@@ -25,22 +28,30 @@ if TYPE_CHECKING:
     from landrace.data.dataset import Dataset
     from landrace.deploy.model import Model
     from landrace.metrics.doubts import Doubts
+    from landrace.recipes.genes import Gene
+    from landrace.reports.forecast import Forecast
+    from landrace.usercode.source import Train, UserTraining
+    from landrace.workflows.search import Search
 
 Location = str | os.PathLike[str]
 COMPARED_EPOCHS = 30
 
 
 class Run:
-    """A search, training or comparison, finished or not."""
+    """A search, training, comparison or tuning, finished or not."""
 
-    def __init__(self, state: RunState) -> None:
+    def __init__(self, state: RunState | TuningState) -> None:
         self.state = state
 
     @property
     def status(self) -> dict[str, Any]:
         """What `landrace status --json` prints."""
         self.state.refresh()
-        return status_of(self.state)
+        return (
+            tuning_status(self.state)
+            if isinstance(self.state, TuningState)
+            else status_of(self.state)
+        )
 
     @property
     def candidates(self) -> "pandas.DataFrame":
@@ -62,6 +73,12 @@ class Run:
 
         `single` takes the best single network, where the winner is an ensemble.
         """
+        if isinstance(self.state, TuningState):
+            from landrace.deploy.tuned import export_tuned
+
+            if family or int8 or single:
+                raise InputError("--family, --int8 and --single are for searches on images.")
+            return export_tuned(self.state, Store(to), candidate, recipe_only)
         from landrace.deploy.export import choose_export, export
 
         chosen = choose_export(self.state, family, candidate, single)
@@ -70,12 +87,15 @@ class Run:
     def report(self, to: Location | None = None, parts: Location | None = None) -> Path:
         """Write the HTML report. `parts` is a folder for the figures and test predictions."""
         from landrace.reports.html import REPORT_MARK, Report, report_of
+        from landrace.reports.tuning_html import TuningReport
 
         path = Path(to or (self.state.store.folder or Path()) / "report.html").expanduser()
         path = path / "report.html" if path.is_dir() else path
         write_outputs({path: report_of(self.state).html().encode()}, REPORT_MARK)
         if parts:
-            Report(self.state).write_parts(Path(parts))
+            state = self.state
+            report = TuningReport(state) if isinstance(state, TuningState) else Report(state)
+            report.write_parts(Path(parts))
         return path
 
     def sync(self) -> str:
@@ -85,7 +105,8 @@ class Run:
 
         if self.status["state"] == "running":
             raise InputError(f"{self.state.store} is running, and mirrors itself. Sync it after.")
-        if self.state.store.exists(REPORT) and not self.state.store.exists(SHARED_REPORT):
+        unshared = self.state.store.exists(REPORT) and not self.state.store.exists(SHARED_REPORT)
+        if unshared and isinstance(self.state, RunState):
             from landrace.reports.html import write_reports
 
             write_reports(self.state)
@@ -95,20 +116,24 @@ class Run:
 
     def clean(self) -> int:
         """Remove the checkpoints of candidates that lost. Returns the bytes freed."""
-        from landrace.scheduling.retention import Retention
+        from landrace.scheduling.retention import Retention, TunedFolders
+        from landrace.train.shared_files import remove_inputs
 
-        lease = Lease(self.state.store, lambda: self.state.spent_seconds)
+        lease = Lease(self.state.store, lambda: self.state.spent)
         lease.acquire()
         try:
             self.state.refresh()
-            return Retention(self.state, 0).trim(0)
+            state = self.state
+            remove_inputs(state.store)
+            kept = TunedFolders(state) if isinstance(state, TuningState) else Retention(state, 0)
+            return kept.trim(0)
         finally:
             lease.release()
 
 
 def open_run(run: Location) -> Run:
     """Open a run at any stage. Nothing in it is executed."""
-    return Run(read_run(os.fspath(run)))
+    return Run(read_any_run(os.fspath(run)))
 
 
 def run_search(
@@ -121,10 +146,23 @@ def run_search(
     **settings: Any,
 ) -> Run:
     """Search, resume or extend. `settings` are those of a search file, such as `seed=1`."""
-    changes = {
-        key: value for key, value in (settings | {"budget": budget}).items() if value is not None
-    }
-    return search_with(data, out, config, changes, finish, Observer())
+    return search_with(data, out, config, _given(settings, budget=budget), finish, Observer())
+
+
+def _given(settings: dict[str, Any], **more: Any) -> dict[str, Any]:
+    return {key: value for key, value in (settings | more).items() if value is not None}
+
+
+def _search(
+    request: Request, config: Location | None, changes: dict[str, Any], finish: bool
+) -> "Search":
+    from landrace.config import search_settings
+
+    settings = search_settings(os.fspath(config) if config else None, changes)
+    _check_exists(request.data)
+    from landrace.workflows.search import Search
+
+    return Search(request, settings, finish)
 
 
 def search_with(
@@ -137,14 +175,62 @@ def search_with(
 ) -> Run:
     """`run_search`, for a caller that shows the progress."""
     request = Request(os.fspath(data), os.fspath(out), observer)
-    from landrace.config import search_settings
-
-    settings = search_settings(os.fspath(config) if config else None, changes)
-    _check_exists(data)
-    from landrace.workflows.search import Search
+    search = _search(request, config, changes, finish)
     from landrace.workflows.startup import run_workflow
 
-    return Run(run_workflow(Search(request, settings, finish), request))
+    return Run(run_workflow(search, request))
+
+
+def forecast_search(
+    data: Location,
+    out: Location,
+    config: Location | None,
+    changes: dict[str, Any],
+    observer: Observer,
+) -> "Forecast":
+    """What `search_with` would do and take."""
+    search = _search(Request(os.fspath(data), os.fspath(out), observer), config, changes, False)
+    from landrace.workflows.dry_run import dry_run
+
+    return dry_run(search)
+
+
+def run_tuning(
+    train: "Train",
+    space: "Mapping[str, Gene]",
+    out: Location,
+    epochs: int | None = None,
+    budget: str | None = None,
+    *,
+    finish: bool = False,
+    code_changed: bool = False,
+    **settings: Any,
+) -> Run:
+    """Tune your own `train(job)`, resume or extend. `settings` are such as `workers=2`."""
+    from landrace.usercode.source import UserTraining, refuse_while_importing
+
+    refuse_while_importing()
+    changes = _given(settings, epochs=epochs, budget=budget)
+    load = partial(UserTraining.from_function, train, space)
+    return tune_with(load, out, changes, finish, code_changed, Observer())
+
+
+def tune_with(
+    load: "Callable[[], UserTraining]",
+    out: Location,
+    changes: dict[str, Any],
+    finish: bool,
+    code_changed: bool,
+    observer: Observer,
+) -> Run:
+    """`run_tuning`, for a caller that shows the progress."""
+    request = Request("", os.fspath(out), observer)
+    from landrace.config import tune_settings
+    from landrace.workflows.startup import run_workflow
+    from landrace.workflows.tune import Tune
+
+    settings = tune_settings(changes)
+    return Run(run_workflow(Tune(request, load(), settings, finish, code_changed), request))
 
 
 def _check_exists(data: Location) -> None:
@@ -192,7 +278,7 @@ def run_comparison(
     folds: int,
     changes: dict[str, Any],
     observer: Observer,
-) -> Run:
+) -> RunState:
     """Train recipes on the same splits, and write their comparison into the run."""
     request = Request(os.fspath(data), os.fspath(out), observer)
     from landrace.config import load_recipe, split_operation
@@ -212,7 +298,7 @@ def run_comparison(
 
     workflow = Compare(request, named, operation, folds)
     workflow.unset_rates = {source for source in recipes if _rate_is_unset(source, changes)}
-    return Run(run_workflow(workflow, request))
+    return run_workflow(workflow, request)
 
 
 def load_model(folder: Location) -> "Model":

@@ -29,7 +29,14 @@ from landrace.recipes.recipe import (
 )
 from landrace.search.chooser import STRATEGIES
 from landrace.util.errors import InputError, check_format, suggest
-from landrace.util.units import BYTE_UNITS, COUNT_UNITS, MILLISECOND_UNITS, Budget, parse_quantity
+from landrace.util.units import (
+    BYTE_UNITS,
+    COUNT_UNITS,
+    MILLISECOND_UNITS,
+    Budget,
+    parse_duration,
+    parse_quantity,
+)
 from landrace.util.yamlfile import flatten, parse_yaml, read_yaml
 
 SEARCH_FORMAT = 1
@@ -46,6 +53,10 @@ def _strategy(name: str) -> str:
     if name not in STRATEGIES:
         raise InputError(f"there is no strategy {name}. {suggest(name, STRATEGIES)}")
     return name
+
+
+def _price(value: object) -> object:
+    return value.strip(" $€£¥₹") if isinstance(value, str) else value
 
 
 def _gene_rules(rules: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +87,26 @@ class Operation(_Section):
     address: str | None = None
     checkpoint_limit: Annotated[float, _quantity(BYTE_UNITS, "20GB")] = 20e9
     hang_seconds: float = Field(default=900, gt=0)
+    gpu_price: Annotated[float, BeforeValidator(_price), Field(gt=0, lt=1e6)] | None = None
+    """For an hour of one GPU, in any currency."""
     mlflow: Tracking = Tracking()
+
+
+class Spending(Operation):
+    """When a search ends. These too may change when it resumes."""
+
+    budget: Annotated[Budget, BeforeValidator(lambda text: Budget.parse(str(text)))] | None = None
+    target_score: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    patience: Annotated[float, BeforeValidator(parse_duration)] | None = None
+    """The seconds without a better score after which it ends."""
+
+
+class TuneSettings(Spending):
+    """Of `landrace tune`. A resumed run keeps its own value of one that is not given."""
+
+    strategy: Annotated[str, AfterValidator(_strategy)] = "evolution"
+    seed: int = 0
+    epochs: Annotated[int, Field(ge=1, le=100_000)] = 1
 
 
 class DataSettings(_Section):
@@ -86,10 +116,10 @@ class DataSettings(_Section):
     data: DataOptions = DataOptions()
 
 
-class SearchSettings(Operation, DataSettings):
+class SearchSettings(Spending, DataSettings):
     """A search file. `landrace init` prints one that explains each setting."""
 
-    budget: Annotated[Budget, BeforeValidator(lambda text: Budget.parse(str(text)))] | None = None
+    target_score: Annotated[float, Field(gt=0, le=1)] | None = None
     strategy: Annotated[str, AfterValidator(_strategy)] = "evolution"
     seed: int = 0
     score: Literal["macro_f1", "accuracy"] = "macro_f1"
@@ -107,7 +137,7 @@ class SearchSettings(Operation, DataSettings):
 
     def identity(self) -> dict[str, Any]:
         """The settings that a resumed search must repeat."""
-        return self.model_dump(mode="json", exclude={"budget", *Operation.model_fields})
+        return self.model_dump(mode="json", exclude={*Spending.model_fields})
 
     def given(self) -> list[str]:
         """The dotted names of those that the user set to something other than the default."""
@@ -132,6 +162,7 @@ def _names(*classes: Any) -> set[str]:
 _WORD_KEYS = (
     "strategy score precision minimize family block activation optimizer loss balance".split()
 )
+_TRACKING_KEYS = ("experiment", "model_name", "tags", "register", "photographs")
 _DATA_KEYS = dict.fromkeys(_names(DataOptions), "data")
 _NETWORK_KEYS = dict.fromkeys(_names(*(family.spec for family in FAMILIES.values())), "network")
 
@@ -200,12 +231,16 @@ def search_settings(config: str | Path | None, changes: Changes) -> SearchSettin
     content = read_yaml(Path(config)) if config else {}
     check_format(config, content.pop("format", SEARCH_FORMAT), SEARCH_FORMAT)
     sections = dict.fromkeys(GENES, "genes") | _DATA_KEYS
-    known = [*SearchSettings.model_fields, *sections, "experiment", "model_name", "register"]
-    known.append("photographs")
+    known = [*SearchSettings.model_fields, *sections, *_TRACKING_KEYS]
     for key in content.keys() & sections.keys():
         raise InputError(f"{config}: {key} belongs under `{sections[key]}:`, indented.")
     _validated(SearchSettings, _set_values(content), config, known)
     return _validated(SearchSettings, _changed(content, changes, sections), None, known)
+
+
+def tune_settings(changes: Changes) -> TuneSettings:
+    known = [*TuneSettings.model_fields, *_TRACKING_KEYS]
+    return _validated(TuneSettings, _changed({}, changes, {}), None, known)
 
 
 def data_settings(changes: Changes) -> DataSettings:
@@ -216,7 +251,7 @@ def data_settings(changes: Changes) -> DataSettings:
 def split_operation(changes: Changes) -> tuple[Operation, dict[str, Any]]:
     """The settings of how to run, and the remaining changes, which are the recipe's."""
     own = {k: v for k, v in changes.items() if k.split(".")[0] in Operation.model_fields}
-    known = [*Operation.model_fields, "experiment", "model_name", "tags", "register", "photographs"]
+    known = [*Operation.model_fields, *_TRACKING_KEYS]
     operation = _validated(Operation, _changed({}, own, {}), None, known)
     return operation, {key: value for key, value in changes.items() if key not in own}
 

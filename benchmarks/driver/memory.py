@@ -17,7 +17,8 @@ from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.search.space import Space
 from landrace.train import worker
-from landrace.train.tasks import Heartbeat, SharedFile, TrainTask, WorkerContext
+from landrace.train.shared_files import SharedFile
+from landrace.train.tasks import Heartbeat, TrainTask, WorkerContext
 
 SIDE, JOBS = 64, 300
 GENES = {

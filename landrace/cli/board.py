@@ -1,30 +1,25 @@
 """The leaderboard and the champions, as tables."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from rich.table import Table
 
 from landrace.cli.output import console, say, table
+from landrace.reports.spending import budget_line
 from landrace.reports.status import result_of
 from landrace.reports.words import caveats, verdict
+from landrace.runs.base_state import BaseState
 from landrace.runs.records import SCORES
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.util.text import count
-from landrace.util.units import compact, duration
+from landrace.util.units import Spent, compact
 
 
-def budget_line(state: RunState, spent_seconds: float) -> str:
-    """How much of the budget is used, and about how long the rest will take."""
-    budget = state.budget
-    if budget is None:
-        return f"{duration(spent_seconds)} spent"
-    if budget.timed:
-        left = duration(budget.amount - spent_seconds)
-        return f"{duration(spent_seconds)} of {budget} used, {left} left"
-    done = sum(training.epochs for training in list(state.trainings.values()))
-    left = duration(spent_seconds * (budget.amount - done) / done) if done else "unknown time"
-    return f"{done} of {budget.amount:.0f} epochs used, about {left} left"
+def print_standing(state: BaseState, status: Mapping[str, Any]) -> None:
+    spent = budget_line(state, Spent(status["spent_seconds"], 3600 * status["gpu_hours"]))
+    say(f"{state.store}: {status['state']}, {spent}. {status['reason'] or ''}".strip())
 
 
 def leaderboard(
@@ -80,9 +75,8 @@ def print_outcome(state: RunState) -> None:
 
 def print_status(state: RunState, status: Mapping[str, object], most: int) -> None:
     """What `landrace status` shows, with at most `most` candidates in the leaderboard."""
-    spent = budget_line(state, float(str(status["spent_seconds"])))
+    print_standing(state, status)
     candidates = state.candidates
-    say(f"{state.store}: {status['state']}, {spent}. {status['reason'] or ''}".strip())
     say(f"{count(len(candidates), 'candidate')}, scored by validation {SCORES[state.metric]}.\n")
     ranked = state.ranked()
     shown = (ranked + [c for c in candidates if c.val_score is None])[:most]

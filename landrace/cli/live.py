@@ -1,25 +1,26 @@
 """Show a run as it goes: a live leaderboard on a terminal, plain lines anywhere else."""
 
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from landrace.cli.board import budget_line, leaderboard
+from landrace.cli.board import leaderboard
 from landrace.cli.output import console, printable
+from landrace.reports.spending import budget_line
 from landrace.runs.events import EpochsDone, Event, FinalistsChosen, JobFinished
+from landrace.runs.recorder import Recorder
 from landrace.runs.records import SCORES
 from landrace.util.text import count
 from landrace.util.units import duration
 from landrace.workflows.observer import Observer
 
-if TYPE_CHECKING:
-    from landrace.scheduling.jobs import Jobs
-
-_LEADERS, _BUSY, _PLAIN_PROGRESS_SECONDS = 8, 8, 15
+LEADERS = BUSY = 8
+_PLAIN_PROGRESS_SECONDS = 15
 
 
 def _bar(label: str, done: float, total: float, words: str) -> Table:
@@ -33,7 +34,8 @@ class Terminal(Observer):
 
     def __init__(self) -> None:
         self._console = console(stderr=True)
-        self._jobs: Jobs | None = None
+        self._recorder: Recorder[Any] | None = None
+        self._out: Mapping[str, int] = {}
         self._task: tuple[str, int, int] | None = None
         self._task_began = self._last_line = time.monotonic()
         self._live = Live(
@@ -51,7 +53,7 @@ class Terminal(Observer):
 
     def __exit__(self, kind: type[BaseException] | None, *error: object) -> None:
         self._live.stop()
-        if kind is KeyboardInterrupt and self._jobs:
+        if kind is KeyboardInterrupt and self._recorder:
             self.say("Interrupted. The same command carries on from here.")
 
     def say(self, text: str) -> None:
@@ -70,13 +72,14 @@ class Terminal(Observer):
             self._last_line = now
             self.say(f"{task}: {self._task_words(done, total)}")
 
-    def watch(self, jobs: "Jobs") -> None:
-        self._jobs = jobs
+    def watch(self, recorder: Recorder[Any], out: Mapping[str, int]) -> None:
+        self._recorder, self._out = recorder, out
 
     def recorded(self, event: Event) -> None:
-        if not self._jobs:
-            return
-        state = self._jobs.state
+        if self._recorder:
+            self._tell_of(event, self._recorder.state)
+
+    def _tell_of(self, event: Event, state: Any) -> None:
         match event:
             case FinalistsChosen():
                 repeats = sum(len(names) * event.seeds[f] for f, names in event.finalists.items())
@@ -90,27 +93,28 @@ class Terminal(Observer):
                 self.say(
                     f"{names} at {t.recipe.image_shape}, epoch {t.epochs}/{t.recipe.epochs}: "
                     f"validation {SCORES[state.metric]} {t.val_score:.3f} "
-                    f"[{budget_line(state, event.spent)}]"
+                    f"[{budget_line(state, state.spent)}]"
                 )
+
+    def _leaders(self, state: Any, live: dict[str, int]) -> Table:
+        leaders = state.ranked()[:LEADERS]
+        busy = [state.trainings[name] for name in live if state.trainings[name] not in leaders]
+        return leaderboard(state, leaders + busy[:BUSY], live)
 
     def _render(self) -> RenderableType:
         if task := self._task:
             return _bar(*task, self._task_words(*task[1:]))
-        if not (jobs := self._jobs):
+        if not (recorder := self._recorder):
             return ""
-        state, live = jobs.state, dict(jobs.out)
-        budget, spent = state.budget, jobs.recorder.clock.spent_seconds()
-        words = budget_line(state, spent)
-        if budget:
-            used, total = spent if budget.timed else state.spent_epochs, budget.amount
+        state, live = recorder.state, dict(self._out)
+        spent = recorder.clock.spent(state.spent_epochs)
+        if budget := state.budget:
+            used, total = budget.used(spent), budget.amount
         else:
             trainings = list(state.trainings.values())
             used = sum(live.get(t.id, t.epochs) for t in trainings)
             total = sum(t.recipe.epochs for t in trainings) or 1
         tried = count(len(state.candidates), "candidate")
         label = "Finishing" if state.ending else "Finals" if state.evolution_closed else tried
-        leaders = state.ranked()[:_LEADERS]
-        busy = [state.trainings[name] for name in live if state.trainings[name] not in leaders]
-        return Group(
-            "", _bar(label, used, total, words), leaderboard(state, leaders + busy[:_BUSY], live)
-        )
+        bar = _bar(label, used, total, budget_line(state, spent))
+        return Group("", bar, self._leaders(state, live))

@@ -20,12 +20,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for function in (
-    *(runs.search, runs.init, runs.status, runs.ui, runs.report, models.export),
+    *(runs.search, runs.tune, runs.init, runs.status, runs.ui, runs.report, models.export),
     *(models.predict, models.evaluate, models.train, models.describe, runs.compare),
-    *(audit.audit, runs.sync, runs.clean),
+    *(audit.audit, runs.sync, runs.clean, cluster.check),
 ):
     app.command()(function)
-app.command(context_settings={"allow_interspersed_args": False})(cluster.submit)
+_THEN_A_COMMAND = {"allow_interspersed_args": False}
+app.command(context_settings=_THEN_A_COMMAND)(cluster.submit)
+app.command(context_settings=_THEN_A_COMMAND, hidden=True)(cluster.slurm_node)
+app.command(hidden=True)(cluster.end_cluster_after)
 
 
 def _print_version(asked: bool) -> None:

@@ -54,7 +54,9 @@ def export(
         bool, Option("--single", help="The best single network, not an ensemble.")
     ] = False,
     int8: Annotated[bool, Option("--int8", help="Also write a quantized ONNX model.")] = False,
-    recipe_only: Annotated[bool, Option("--recipe-only", help="Write only recipe.yaml.")] = False,
+    recipe_only: Annotated[
+        bool, Option("--recipe-only", help="Write only the recipe or the genes.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Write the winner as a model folder: recipe, weights, ONNX and a model card."""
@@ -63,6 +65,9 @@ def export(
     info = api.open_run(run).export(to, family, candidate, int8, recipe_only, single)
     if as_json:
         print_json(info)
+    elif "genes" in info:
+        files = "" if recipe_only else f" and {count(len(info['files']), 'file')} in files/"
+        say(f"Wrote {info['candidate']} to {to}: genes.yaml{files}.")
     elif recipe_only:
         say(f"Wrote the recipe of {info['candidate']} to {to}.")
     else:

@@ -25,7 +25,20 @@ Workers = Annotated[
     int | None, Option(help="Workers. By default one for each GPU, or by the cores.")
 ]
 Gpus = Annotated[int | None, Option(help="GPUs to use; 0 for none. By default all.")]
-Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT, or auto.")]
+Address = Annotated[
+    str | None, Option(help="From one of its nodes, join this Ray cluster: HOST:PORT, or auto.")
+]
+Budget = Annotated[str | None, Option(help="Such as 15m, 2h, 20gpuh or 300epochs. By default 30m.")]
+Strategy = Annotated[str | None, Option(help="evolution (default), tpe, nevergrad or random.")]
+TargetScore = Annotated[
+    str | None, Option(metavar="SCORE", help="End once a finished candidate validates this well.")
+]
+Patience = Annotated[
+    str | None, Option(metavar="TIME", help="End once the best score has not risen for this long.")
+]
+GpuPrice = Annotated[
+    str | None, Option(metavar="PRICE", help="Of one GPU for an hour, to show what a run costs.")
+]
 
 
 def changes_from(assignments: list[str] | None, **flags: Any) -> dict[str, Any]:

@@ -1,8 +1,9 @@
 """Commands that make a run or read one."""
 
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,19 +11,18 @@ from landrace.cli import options
 from landrace.cli.options import changes_from
 from landrace.cli.output import command, console, print_json, say, table
 
+if TYPE_CHECKING:
+    from landrace.api import Run
+
 Out = Annotated[str, Option("--out", metavar="RUN", help="The run's folder or s3:// address.")]
 
 
 def search(
     data: options.Data,
     out: Out,
-    budget: Annotated[
-        str | None, Option(help="Such as 15m, 2h or 300epochs. By default 30m.")
-    ] = None,
+    budget: options.Budget = None,
     config: Annotated[str | None, Option(metavar="FILE", help="A search file; see `init`.")] = None,
-    strategy: Annotated[
-        str | None, Option(help="evolution (default), tpe, nevergrad or random.")
-    ] = None,
+    strategy: options.Strategy = None,
     seed: options.Seed = None,
     assignments: options.Assignments = None,
     with_papers: Annotated[
@@ -43,12 +43,17 @@ def search(
     workers: options.Workers = None,
     gpus: options.Gpus = None,
     address: options.Address = None,
+    target_score: options.TargetScore = None,
+    patience: options.Patience = None,
+    gpu_price: options.GpuPrice = None,
     finish: Annotated[bool, Option("--finish", help="Go straight to the finals.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the plan and what it would take, and train nothing.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Search for the best model. The same command resumes; a larger budget extends."""
     from landrace import api
-    from landrace.cli.board import print_outcome
     from landrace.cli.live import Terminal
 
     changes = changes_from(
@@ -65,14 +70,80 @@ def search(
         workers=workers,
         gpus=gpus,
         address=address,
+        target_score=target_score,
+        patience=patience,
+        gpu_price=gpu_price,
     )
+    if dry_run:
+        with Terminal() as terminal:
+            forecast = api.forecast_search(data, out, config, changes, terminal)
+        if as_json:
+            print_json(forecast.as_plain())
+        else:
+            say("\n".join(forecast.lines()))
+        return
     with Terminal() as terminal:
         run = api.search_with(data, out, config, changes, finish, terminal)
+    _print_end(run, out, as_json)
+
+
+def tune(
+    file: Annotated[Path, Argument(metavar="FILE", help="Python that defines space and train.")],
+    out: Out,
+    epochs: Annotated[int | None, Option(help="Of a full training. By default 1.")] = None,
+    budget: options.Budget = None,
+    strategy: options.Strategy = None,
+    seed: Annotated[int | None, Option(help="Seeds the search and each job.")] = None,
+    assignments: options.Assignments = None,
+    workers: options.Workers = None,
+    gpus: options.Gpus = None,
+    address: options.Address = None,
+    target_score: options.TargetScore = None,
+    patience: options.Patience = None,
+    gpu_price: options.GpuPrice = None,
+    finish: Annotated[bool, Option("--finish", help="Only finish the best candidate.")] = False,
+    code_changed: Annotated[
+        bool, Option("--code-changed", help="Resume although the code has changed.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Tune a training of your own. The same command resumes; a larger budget extends."""
+    from landrace import api
+    from landrace.cli.tuning_board import TuningTerminal
+    from landrace.usercode.source import UserTraining
+
+    changes = changes_from(
+        assignments,
+        epochs=epochs,
+        budget=budget,
+        strategy=strategy,
+        seed=seed,
+        workers=workers,
+        gpus=gpus,
+        address=address,
+        target_score=target_score,
+        patience=patience,
+        gpu_price=gpu_price,
+    )
+    with TuningTerminal() as terminal:
+        load = partial(UserTraining.from_file, file)
+        run = api.tune_with(load, out, changes, finish, code_changed, terminal)
+    _print_end(run, out, as_json)
+
+
+def _print_end(run: "Run", out: str, as_json: bool) -> None:
+    from landrace.cli.board import print_outcome
+    from landrace.cli.tuning_board import print_tuning_outcome
+    from landrace.runs.state import RunState
+
     if as_json:
         print_json(run.status)
         return
     say("")
-    print_outcome(run.state)
+    if isinstance(run.state, RunState):
+        print_outcome(run.state)
+    else:
+        print_tuning_outcome(run.state)
     say("\nNext:")
     say("  " + command("landrace", "export", out, "--to", f"models/{run.state.store.name}"))
     say("  " + command("landrace", "ui", out))
@@ -92,12 +163,16 @@ def status(
     """Show a run's progress, leaderboard and champions."""
     from landrace import api
     from landrace.cli.board import print_status
+    from landrace.cli.tuning_board import print_tuning_status
+    from landrace.runs.state import RunState
 
     opened = api.open_run(run)
     if as_json:
         print_json(opened.status)
-    else:
+    elif isinstance(opened.state, RunState):
         print_status(opened.state, opened.status, top)
+    else:
+        print_tuning_status(opened.state, opened.status, top)
 
 
 def ui(
@@ -152,10 +227,10 @@ def compare(
 
     changes = changes_from(assignments, seed=seed, workers=workers, gpus=gpus, address=address)
     with Terminal() as terminal:
-        run = api.run_comparison(data, recipes, out, folds, changes, terminal)
+        state = api.run_comparison(data, recipes, out, folds, changes, terminal)
     from landrace.reports.comparison import BRIEF_COLUMNS, Comparison
 
-    comparison = Comparison(run.state)
+    comparison = Comparison(state)
     if as_json:
         print_json({"models": comparison.rows(), "notes": comparison.notes()})
         return

@@ -2,7 +2,7 @@
 # Every line is optional. Those in comments show the default, or an example where there is none.
 format: 1
 
-budget: 30m                # or 2h, or 300epochs; --budget overrides it
+budget: 30m                # or 2h, 20gpuh or 300epochs; --budget overrides it
 strategy: evolution        # or tpe, nevergrad, random
 score: macro_f1            # or accuracy; on the validation split, with ties broken by log loss
 seed: 0
@@ -66,6 +66,9 @@ data:
   # test_fraction: 0.15
 
 # These may change when a search resumes.
+# target_score: 0.98                          # end once a candidate validates this well
+# patience: 1h                                # or once the best score has not risen for this long
+# gpu_price: 1.20                             # for an hour; shown by --dry-run and status
 # workers: 2
 # gpus: 1
 # threads: 2                                  # of each worker

@@ -1,5 +1,6 @@
 """Decoded images as uint8 arrays on disk, one file for each image size."""
 
+import io
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from landrace.data.images import UnreadableImageError, opened
+from landrace.data.images import Source, UnreadableImageError, opened
 from landrace.recipes.layers import Shape
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError
@@ -75,10 +76,29 @@ class CachedImage:
     identity: str
     profile: str = ""
     """Names the colour profile that is to be applied, if any."""
+    span: tuple[int, int] | None = None
+    """Where it starts in a file of several images, and its size."""
 
     @property
     def name(self) -> str:
         return self.identity + self.profile
+
+    def source(self) -> Source:
+        if not self.span:
+            return self.file
+        with open(self.file, "rb") as file:
+            file.seek(self.span[0])
+            return io.BytesIO(file.read(self.span[1]))
+
+
+def cache_key(images: Sequence[CachedImage]) -> str:
+    return digest(CACHE_FORMAT, *(image.name for image in images))
+
+
+def cache_paths(images: Sequence[CachedImage], shapes: Iterable[Shape]) -> dict[Shape, Path]:
+    """Files are named by their content, so none is ever stale."""
+    folder, key = cache_folder("images"), cache_key(images)
+    return {shape: folder / f"{key}-{shape.width}x{shape.height}.npy" for shape in shapes}
 
 
 def _earlier_rows(
@@ -107,10 +127,10 @@ def _earlier_rows(
 def build_cache(
     images: Sequence[CachedImage], shapes: Iterable[Shape], progress: Progress = no_progress
 ) -> dict[Shape, Path]:
-    """The cache file of each shape. Files are named by their content, so none is ever stale."""
+    """The cache file of each shape, made if need be."""
     names = [image.name for image in images]
-    folder, key = cache_folder("images"), digest(CACHE_FORMAT, *names)
-    paths = {shape: folder / f"{key}-{shape.width}x{shape.height}.npy" for shape in shapes}
+    folder, key = cache_folder("images"), cache_key(images)
+    paths = cache_paths(images, shapes)
     missing = [
         shape
         for shape, path in paths.items()
@@ -125,7 +145,7 @@ def build_cache(
     def decode(image: CachedImage) -> list[bytes]:
         if len(known := list(filter(None, (row(image.name) for row in earlier)))) == len(missing):
             return known
-        with suppress(UnreadableImageError), opened(image.file) as photo:
+        with suppress(UnreadableImageError), opened(image.source()) as photo:
             if photo.identity == image.identity:
                 return [photo.pixels(shape, bool(image.profile)).tobytes() for shape in missing]
         raise InputError(f"{image.file} changed while it was being read. Run the command again.")

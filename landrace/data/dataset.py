@@ -66,11 +66,13 @@ class Dataset:
         """A name for the pixels, labels and splits in use. File names do not change it."""
         return digest(*((s.identity, s.label, s.split) for s in self.samples if s.split))
 
-    def cache(self, shapes: Iterable[Shape], progress: Progress = no_progress) -> dict[Shape, Path]:
+    def cached_images(self) -> list[CachedImage]:
         """One row for each sample, left out or not, so that every split shares the files."""
         applied = self.options.colour_profiles
-        images = [CachedImage(s.entry.file, s.identity, s.profile * applied) for s in self.samples]
-        return build_cache(images, shapes, progress)
+        return [CachedImage(s.entry.file, s.identity, s.profile * applied) for s in self.samples]
+
+    def cache(self, shapes: Iterable[Shape], progress: Progress = no_progress) -> dict[Shape, Path]:
+        return build_cache(self.cached_images(), shapes, progress)
 
     def rows(self, split: str, classes: list[str]) -> Rows:
         """A split as a worker takes it. Labels are positions in `classes`; others are left out."""

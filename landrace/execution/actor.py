@@ -5,6 +5,7 @@ import itertools
 import queue
 import socket
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,10 +14,15 @@ from ray import cloudpickle, tune
 
 from landrace.runs.records import Epoch, Failure, FailureKind
 from landrace.train.faults import failure_of
-from landrace.train.tasks import Heartbeat, Perform, Task, TaskResult, WorkerContext
+from landrace.train.shared_files import Context
+from landrace.train.tasks import Heartbeat, TaskResult
+from landrace.util import s3
 from landrace.util.machine import collect_garbage_rarely
 
 _REPORT_SECONDS = 2.0
+
+Perform = Callable[[Any, Any, Heartbeat], TaskResult]
+"""What a worker does with a task and the run's context."""
 
 
 @dataclass
@@ -40,15 +46,16 @@ class Worker(tune.Trainable):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         collect_garbage_rarely()
+        s3.wait_out_outages()
         super().__init__(*arguments, **options)
 
-    def setup(self, config: dict[str, Any], context: WorkerContext, perform: Perform) -> None:
-        self._tasks: queue.Queue[tuple[Task, Heartbeat]] = queue.Queue()
+    def setup(self, config: dict[str, Any], context: Context, perform: Perform) -> None:
+        self._tasks: queue.Queue[tuple[Any, Heartbeat]] = queue.Queue()
         self._results: queue.Queue[TaskResult] = queue.Queue()
         threading.Thread(target=self._work, args=(context, perform), daemon=True).start()
         self.reset_config(config)
 
-    def _work(self, context: WorkerContext, perform: Perform) -> None:
+    def _work(self, context: Context, perform: Perform) -> None:
         for number in itertools.count():
             task, heartbeat = self._tasks.get()
             try:
@@ -60,7 +67,7 @@ class Worker(tune.Trainable):
                 gc.freeze()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._waiting_task: Task | None = cloudpickle.loads(new_config["task"])
+        self._waiting_task: Any = cloudpickle.loads(new_config["task"])
         self._heartbeat, self._reported_epochs = Heartbeat(), 0
         return True
 

@@ -1,5 +1,6 @@
 """The workers that a cluster can hold, from its live nodes and its cluster file."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,10 +19,27 @@ class Capacity:
     """The most that the cluster can ever hold, as far as that is known."""
     unknown: int = 0
     """Machines that are listed but have not joined, so that their resources are not known."""
+    elastic: bool = False
+    """An autoscaler may add nodes, and does not say of what kind."""
+
+    @property
+    def gpus(self) -> int:
+        return int(sum(node.get("GPU", 0) for node in self.nodes))
+
+    @property
+    def may_grow(self) -> bool:
+        return bool(self.unknown or self.elastic)
 
 
-def capacity(live: list[Resources], autoscaling: dict[str, Any]) -> Capacity:
-    """`autoscaling` is the cluster file that `ray up` leaves on the head, or empty."""
+def capacity(live: list[Resources], autoscaling: dict[str, Any] | None) -> Capacity:
+    """`autoscaling` is the cluster file that `ray up` leaves on the head.
+
+    It is empty for a cluster that cannot grow, and None for an autoscaler without such a file.
+    """
+    if autoscaling is None:
+        return Capacity(live, elastic=True)
+    if not autoscaling:
+        return Capacity(live, max(0, int(os.environ.get("SLURM_JOB_NUM_NODES", 0)) - len(live)))
     if (provider := autoscaling.get("provider", {})).get("type") == "local":
         return Capacity(live, max(0, len(provider.get("worker_ips", [])) + 1 - len(live)))
     workers = [
@@ -42,10 +60,9 @@ def fits(nodes: list[Resources], bundle: Resources) -> int:
 
 def size_pool(operation: Operation, most: Capacity) -> tuple[int, int, Resources]:
     """The workers to plan for, the threads of each, and the resources of each."""
-    possible = int(sum(node.get("GPU", 0) for node in most.nodes))
-    gpus = possible if operation.gpus is None else operation.gpus
-    if gpus > possible and not most.unknown:
-        raise InputError(f"--gpus is {gpus}, but this cluster can have at most {possible}.")
+    gpus = most.gpus if operation.gpus is None else operation.gpus
+    if gpus > most.gpus and not most.may_grow:
+        raise InputError(f"--gpus is {gpus}, but this cluster can have at most {most.gpus}.")
     if gpus:
         workers, threads = operation.workers or gpus, operation.threads or 2
         return workers, threads, {"GPU": gpu_share(workers, gpus)}
@@ -53,9 +70,9 @@ def size_pool(operation: Operation, most: Capacity) -> tuple[int, int, Resources
     fair = sum(sizes) // operation.workers if operation.workers else 4
     threads = operation.threads or max(1, min(fair, *sizes or [1]))
     bundle: Resources = {"CPU": threads}
-    if (operation.workers or 1) > (room := fits(most.nodes, bundle)) and not most.unknown:
+    if (operation.workers or 1) > (room := fits(most.nodes, bundle)) and not most.may_grow:
         raise InputError(
             f"This cluster can hold at most {room} workers of {threads} CPUs, "
             f"and the run needs {operation.workers or 1}."
         )
-    return operation.workers or room + most.unknown, threads, bundle
+    return operation.workers or max(1, room + most.unknown), threads, bundle

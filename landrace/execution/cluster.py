@@ -1,49 +1,50 @@
 """The workers of a Ray cluster: those it has, those it can get, and whether they are sound."""
 
+import math
 import os
 import shutil
 import socket
-import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any
 from uuid import uuid4
 
+import psutil
 import ray
-import yaml
-from ray.autoscaler.sdk import request_resources
 from ray.exceptions import RayError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from landrace.config import Operation
+from landrace.execution import pool
+from landrace.execution.autoscaler import cluster_file, is_launching, on_node, request_nodes
 from landrace.execution.capacity import Capacity, Resources, capacity, fits, size_pool
 from landrace.execution.pool import BYTES_PER_WORKER, Pool, Result
 from landrace.execution.ray_start import init_ray
 from landrace.train.gpu_check import kernel_problem
-from landrace.train.tasks import SharedFile, WorkerContext
+from landrace.train.shared_files import INPUTS, Context, SharedFile
+from landrace.util import s3
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError, LandraceError, last_line
 from landrace.util.files import in_units
 from landrace.util.guards import TELEMETRY_OFF, without_secrets
 from landrace.util.store import Store
-from landrace.util.versions import versions
+from landrace.util.units import duration
+from landrace.util.versions import mismatch, versions
 
-WAIT_FOR_WORKERS_SECONDS = 1200
-_REQUEST_EXPIRY_SECONDS = _STRAGGLER_SECONDS = 60
-_MUST_MATCH = ("landrace_source", "torch", "timm")
+AUTOSCALER_ANSWER_SECONDS = 20
+_STRAGGLER_SECONDS, _CHECK_SECONDS = 60, 120
 
 
-def inspect_node(run: str, token: str, expected: dict[str, str], files: list[SharedFile]) -> str:
-    """What is wrong with this node, or nothing."""
-    node, own = socket.gethostname(), versions()
-    for name in (name for name in _MUST_MATCH if own[name] != expected[name]):
-        return (
-            f"The node {node} has {name} {own[name]}, but the driver has {expected[name]}. "
-            "Install the same on every node, with `ray up` for example."
-        )
+def inspect_node(
+    run: str, token: str, expected: dict[str, str], files: Sequence[SharedFile], late: bool = False
+) -> str:
+    """What is wrong with this node, or nothing. One that is `late` may have met an outage."""
+    if problem := mismatch(expected):
+        return problem
+    node = socket.gethostname()
     try:
+        if late:
+            s3.wait_out_outages()
         store = Store(run)
         store.write(f"{token}-{uuid4().hex}", store.read(token))
     except OSError as error:
@@ -51,70 +52,66 @@ def inspect_node(run: str, token: str, expected: dict[str, str], files: list[Sha
             f"The node {node} cannot read and write {run} ({error}). "
             "Give --out on S3 or on a mount that every node shares."
         )
-    needed = sum(file.size for file in files if not file.present())
+    missing = [file for file in files if not file.present()]
+    needed = sum(file.size for file in {*missing, *(file.sent for file in missing)})
     if needed > (free := shutil.disk_usage(cache_folder()).free):
         return f"The node {node} needs {in_units(needed)} of disk, and has {in_units(free)} free."
     return ""
 
 
-class Requester:
-    """Holds the request for nodes, and withdraws it when its driver stops or falls silent.
-
-    A request outlives the driver that made it, and would keep rented GPUs running for ever.
-    """
-
-    def __init__(self, bundles: list[Resources], expiry_seconds: float) -> None:
-        self._bundles, self._heard = bundles, threading.Event()
-        self.renew()
-        threading.Thread(target=self._watch, args=(expiry_seconds,), daemon=True).start()
-
-    def renew(self) -> None:
-        self._heard.set()
-        request_resources(bundles=self._bundles)
-
-    def withdraw(self) -> None:
-        request_resources(bundles=[])
-
-    def _watch(self, expiry_seconds: float) -> None:
-        while self._heard.wait(expiry_seconds):
-            self._heard.clear()
-        self.withdraw()
-        ray.kill(ray.get_runtime_context().current_actor)
-
-
-def _on(node: str) -> dict[str, Any]:
-    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
-
-
 def _connect(stack: ExitStack, address: str) -> None:
     if ray.is_initialized():
         return
+    jobs = (
+        address
+        if address.startswith("http")
+        else f"http://{address.split('//')[-1].split(':')[0]}:8265"
+    )
+    from_elsewhere = (
+        "--address works only on a node of the cluster. From another machine, put "
+        f"`landrace submit {jobs}` in place of `landrace`, and leave --address out."
+    )
+    if "://" in address:
+        raise InputError(from_elsewhere)
     try:
         if address != "auto":
             # Ray itself would go on trying for many minutes.
-            host, _, port = address.removeprefix("ray://").rpartition(":")
+            host, _, port = address.rpartition(":")
             socket.create_connection((host, int(port)), timeout=5).close()
+            if not any(p.info["name"] == "raylet" for p in psutil.process_iter(["name"])):
+                raise InputError(from_elsewhere)
         init_ray(stack, address=address, runtime_env={"env_vars": TELEMETRY_OFF})
-    except (OSError, ValueError, RayError) as error:
+    except (OSError, ValueError, RuntimeError, RayError) as error:
         raise InputError(f"No Ray cluster can be joined at {address}: {error}") from None
 
 
 class ClusterPool(Pool):
     """Workers on a running cluster, which may still be starting its nodes."""
 
+    has_other_nodes = True
+
     def __init__(
-        self, stack: ExitStack, operation: Operation, most_jobs: int, say: Callable[[str], None]
+        self,
+        stack: ExitStack,
+        operation: Operation,
+        most_jobs: int,
+        say: Callable[[str], None],
+        only_looking: bool = False,
     ) -> None:
+        """With `only_looking`, it asks for no node to learn whether there are GPUs."""
         super().__init__(stack)
         self._say = say
         _connect(stack, operation.address or os.environ["RAY_ADDRESS"])
-        # The cluster file is on the head, which need not be where this driver runs.
-        read = ray.remote(num_cpus=0, resources={"node:__internal_head__": 0.001})(_cluster_file)
-        autoscaling = ray.get(read.remote())
         self._last_worker_seen = time.monotonic()
-        most = self._capacity(autoscaling, patient=operation.gpus is None)
+        most = self._capacity(cluster_file(), patient=operation.gpus is None)
+        unsure = most.elastic and not most.gpus and operation.gpus is None and not only_looking
+        if unsure and self._can_start_a_gpu():
+            most = Capacity([{"GPU": 1}] * (operation.workers or 1), elastic=True)
+            say("This cluster does not say how many GPUs it can start. Ask for more with --gpus.")
         workers, self.threads, self.bundle = size_pool(operation, most)
-        self.gpu, self.workers = "GPU" in self.bundle, min(operation.workers or most_jobs, workers)
+        self.workers = min(operation.workers or most_jobs, workers)
+        self.gpus = self._gpus_of(self.workers)
+        self._wanted = [self.bundle] * self.workers
         self._limit = workers if operation.workers or operation.gpus else most_jobs
         self._may_share = self.gpu and not operation.workers
         self._inspection: tuple[Any, ...] | None = None
@@ -122,13 +119,26 @@ class ClusterPool(Pool):
         self._gpu_checks: dict[str, Any] = {}
         self._sound: set[str] = set()
         self._counted = (0.0, 0)
-        self._requester: Any = None
+        self._requested, self._asking = False, stack.enter_context(ExitStack())
 
     @staticmethod
     def _live() -> dict[str, Resources]:
         return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
 
-    def _capacity(self, autoscaling: dict[str, Any], patient: bool) -> Capacity:
+    def _gpus_of(self, workers: int) -> int:
+        share = self.bundle.get("GPU")
+        return math.ceil(workers / round(1 / share)) if share else 0
+
+    def _present(self) -> int:
+        """The workers that the live nodes can hold. The clock is told of them."""
+        workers = min(self._limit, fits(list(self._live().values()), self.bundle))
+        self.clock.count_workers(workers, self._gpus_of(workers) * self._requested)
+        return workers
+
+    def _count(self) -> None:
+        self._present()
+
+    def _capacity(self, autoscaling: dict[str, Any] | None, patient: bool) -> Capacity:
         """A lab's machines show their GPUs only once they have installed landrace and joined."""
         most = capacity(list(self._live().values()), autoscaling)
         if patient and most.unknown:
@@ -142,44 +152,80 @@ class ClusterPool(Pool):
                 stragglers_until = time.monotonic() + _STRAGGLER_SECONDS
         return most
 
-    def _request(self) -> None:
-        if self._requester:
-            return
-        here = _on(ray.get_runtime_context().get_node_id())
-        actor: Any = ray.remote(lifetime="detached", **here)(Requester)
-        self._requester = actor.remote([self.bundle] * self.workers, _REQUEST_EXPIRY_SECONDS)
-        stop = threading.Event()
-
-        def renew() -> None:
-            while not stop.wait(_REQUEST_EXPIRY_SECONDS / 6):
-                self._requester.renew.remote()
-
-        def withdraw() -> None:
-            stop.set()
-            with suppress(RayError):
-                ray.get(self._requester.withdraw.remote(), timeout=10)
-                ray.kill(self._requester)
-
-        threading.Thread(target=renew, daemon=True).start()
-        self.stack.callback(withdraw)
+    def _can_start_a_gpu(self) -> bool:
+        """Such an autoscaler tells only by what it does when it is asked for one."""
+        with ExitStack() as asking:
+            request_nodes(asking, [{"GPU": 1}])
+            deadline = time.monotonic() + AUTOSCALER_ANSWER_SECONDS
+            while time.monotonic() < deadline:
+                if is_launching() or any(node.get("GPU") for node in self._live().values()):
+                    return True
+                time.sleep(1)
+        return False
 
     def _check_patience(self, slots: int) -> None:
         if slots:
             self._last_worker_seen = time.monotonic()
-        elif time.monotonic() - self._last_worker_seen > WAIT_FOR_WORKERS_SECONDS:
+        elif time.monotonic() - self._last_worker_seen > pool.WAIT_FOR_WORKERS_SECONDS:
             raise LandraceError(
-                f"No worker has joined for {WAIT_FOR_WORKERS_SECONDS // 60} minutes. See why with "
-                "`ray status`, and run the same command to resume."
+                f"No worker has joined for {duration(pool.WAIT_FOR_WORKERS_SECONDS)}. See why with "
+                "`ray status` or `landrace check`, and run the same command to resume."
             )
+
+    def _request(self) -> None:
+        if not self._requested:
+            self._requested = True
+            request_nodes(self._asking, self._wanted)
 
     def _wait_for_a_worker(self) -> None:
         self._request()
         self._check_patience(1)
-        if not fits(list(self._live().values()), self.bundle):
+        if not self._present():
             self._say("Waiting for the first worker to join.")
-        while not fits(list(self._live().values()), self.bundle):
+        while not self._present():
             self._check_patience(0)
             time.sleep(1)
+
+    def _wait_for_more(self, patience_seconds: float) -> int:
+        """Until all have come, or none has for this long. Returns how many there are."""
+        self._wait_for_a_worker()
+        most, deadline = 0, 0.0
+        while (there := self._present()) < self.workers:
+            if there > most:
+                most, deadline = there, time.monotonic() + patience_seconds
+                self._say(f"{there} of {self.workers} workers have joined.")
+            if time.monotonic() > deadline:
+                break
+            time.sleep(1)
+        return there
+
+    def gather(self, patience_seconds: float) -> None:
+        there = max(1, self._wait_for_more(patience_seconds))
+        if there < self.workers:
+            self._say(f"Planning for {there}. Any that join later are used too.")
+            self.workers, self.gpus = there, self._gpus_of(there)
+
+    def stop_growing(self) -> None:
+        self.gather(_STRAGGLER_SECONDS)
+        self._limit = self.workers
+        if len(self._wanted) > self.workers:
+            self._asking.close()
+            self._wanted = [self.bundle] * self.workers
+            request_nodes(self._asking, self._wanted)
+
+    def call_on_a_node(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        self._wait_for_a_worker()
+        node = next(node for node, has in self._live().items() if fits([has], self.bundle))
+        task = ray.remote(max_calls=1, **on_node(node))(function).remote(*arguments)
+        try:
+            result: Result = ray.get(task, timeout=_CHECK_SECONDS)
+        except RayError as error:
+            raise LandraceError(f"On a worker's node: {last_line(error).rstrip('.')}.") from None
+        return result
+
+    def wait_for_all(self) -> None:
+        if (there := self._wait_for_more(pool.WAIT_FOR_WORKERS_SECONDS)) < self.workers:
+            raise self.too_few(there)
 
     def check_gpus(self) -> None:
         """Those of the live nodes. A node that joins later is checked before its first job."""
@@ -190,7 +236,7 @@ class ClusterPool(Pool):
             self._passes(self._gpu_checks, node, wait=True)
 
     def _start_gpu_check(self, node: str, has: Resources) -> Any:
-        return ray.remote(max_calls=1, **_on(node))(kernel_problem).remote(int(has["GPU"]))
+        return ray.remote(max_calls=1, **on_node(node))(kernel_problem).remote(int(has["GPU"]))
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         self._wait_for_a_worker()
@@ -208,15 +254,16 @@ class ClusterPool(Pool):
         before = self.workers
         super().share_gpus(per_gpu)
         self._limit *= self.workers // before
+        self._count()
 
-    def open(self, context: WorkerContext) -> None:
+    def open(self, context: Context) -> None:
         store, token = Store(context.run), f"{context.scratch}/check"
         self._request()
         store.write(token, b"landrace")
         self._inspection = (context.run, token, versions(), context.files())
         self._inspect(wait=True)
-        there = store.entries("inputs")
-        for file in context.files():
+        there = store.entries(INPUTS)
+        for file in {file.sent for file in context.files()}:
             if there.get(file.key, (-1,))[0] != file.size:
                 store.upload(file.path, file.key)
         self._wait_for_a_worker()
@@ -224,7 +271,7 @@ class ClusterPool(Pool):
     @staticmethod
     def _passes(checks: dict[str, Any], node: str, wait: bool) -> bool:
         """False while a node's check has no answer. A problem that it finds stops the run."""
-        if not ray.wait([checks[node]], timeout=120 if wait else 0)[0]:
+        if not ray.wait([checks[node]], timeout=_CHECK_SECONDS if wait else 0)[0]:
             return False
         try:
             problem = ray.get(checks[node])
@@ -241,8 +288,8 @@ class ClusterPool(Pool):
         """The live nodes that could hold a worker and have passed their checks."""
         usable = {n: has for n, has in self._live().items() if fits([has], self.bundle)}
         for node in usable.keys() - self._inspections.keys():
-            task = ray.remote(max_calls=1, **_on(node))(inspect_node)
-            self._inspections[node] = task.remote(*self._inspection or ())
+            task = ray.remote(max_calls=1, **on_node(node))(inspect_node)
+            self._inspections[node] = task.remote(*self._inspection or (), not wait)
         for node in usable.keys() - self._gpu_checks.keys() if self.gpu else ():
             self._gpu_checks[node] = self._start_gpu_check(node, usable[node])
         kinds = [self._inspections, self._gpu_checks] if self.gpu else [self._inspections]
@@ -255,10 +302,6 @@ class ClusterPool(Pool):
         if time.monotonic() - self._counted[0] > 1:
             slots = min(self._limit, fits(list(self._inspect(wait=False).values()), self.bundle))
             self._check_patience(slots)
+            self._count()
             self._counted = (time.monotonic(), slots)
         return self._counted[1]
-
-
-def _cluster_file() -> dict[str, Any]:
-    path = Path.home() / "ray_bootstrap_config.yaml"
-    return yaml.safe_load(path.read_bytes()) or {} if path.exists() else {}

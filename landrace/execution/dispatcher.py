@@ -4,7 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import ray
 from ray import cloudpickle
@@ -12,8 +12,7 @@ from ray.tune.search import Searcher
 
 from landrace.execution.actor import WorkerReport, leaves_worker_unsound
 from landrace.execution.pool import Pool
-from landrace.runs.records import Failure, FailureKind
-from landrace.scheduling.scheduler import Scheduler
+from landrace.runs.records import Epoch, Failure, FailureKind
 from landrace.train.tasks import EarlierTestTask, Task, TaskResult, TestTask
 from landrace.util.errors import LandraceError
 
@@ -21,11 +20,21 @@ MAX_ATTEMPTS = 4
 FAULTS_TO_SET_ASIDE = 2
 
 
+class TaskSource(Protocol):
+    """A search's scheduler, or that of a user's own training."""
+
+    def next_task(self) -> Any: ...
+
+    def progress(self, task: Any, history: list[Epoch]) -> None: ...
+
+    def finish(self, task: Any, result: TaskResult) -> None: ...
+
+
 @dataclass
 class _Attempt:
     """A task that is on a worker, or on its way to one."""
 
-    task: Task
+    task: Any
     number: int = 1
     beats: int = -1
     last_progress: float | None = None
@@ -41,15 +50,15 @@ class Dispatcher(Searcher):
     """A Tune searcher that suggests as many tasks as there are live workers."""
 
     def __init__(
-        self, scheduler: Scheduler, pool: Pool, hang_seconds: float, say: Callable[[str], None]
+        self,
+        scheduler: TaskSource,
+        pool: Pool,
+        hang_seconds: Callable[[], float],
+        say: Callable[[str], None],
     ) -> None:
         super().__init__()
-        self._scheduler, self._pool, self._hang_seconds, self._say = (
-            scheduler,
-            pool,
-            hang_seconds,
-            say,
-        )
+        self._scheduler, self._pool = scheduler, pool
+        self._hang_seconds, self._say = hang_seconds, say
         self.finished = False
         self._running: dict[str, _Attempt] = {}
         self._retries: deque[_Attempt] = deque()
@@ -112,11 +121,12 @@ class Dispatcher(Searcher):
         attempt, error = self._take_back(trial), str(trial.get_error()).lower()
         failure = Failure(FailureKind.CRASHED, f"{MAX_ATTEMPTS} workers died on it")
         if attempt.hung:
-            failure = Failure(FailureKind.HUNG, f"no progress for {self._hang_seconds:g} seconds")
+            failure = Failure(FailureKind.HUNG, f"no progress for {self._hang_seconds():g} seconds")
         elif "out of memory" in error or "low on memory" in error:
             # Ray says only in its message that it ended a worker to save the node.
             failure = replace(failure, kind=FailureKind.OUT_OF_MEMORY)
-            attempt.task = replace(attempt.task, micro_batches=2 * attempt.task.micro_batches)
+            if isinstance(attempt.task, Task):
+                attempt.task = replace(attempt.task, micro_batches=2 * attempt.task.micro_batches)
         self._settle(attempt, TaskResult(failure=failure), worth_retrying=not attempt.hung)
 
     def _settle(self, attempt: _Attempt, result: TaskResult, worth_retrying: bool) -> None:
@@ -144,6 +154,6 @@ class Dispatcher(Searcher):
         now = time.monotonic()
         for trial_id, attempt in self._running.items():
             silence = now - (attempt.last_progress or now)
-            if silence > self._hang_seconds and not attempt.hung:
+            if silence > self._hang_seconds() and not attempt.hung:
                 attempt.hung = True
                 _end_worker(next(t for t in reversed(trials) if t.trial_id == trial_id))

@@ -1,5 +1,6 @@
 """Spread one training over several workers with Ray Train, at the recipe's batch size."""
 
+import math
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -11,15 +12,18 @@ import msgspec
 from ray import train
 from ray.train.torch import TorchConfig, TorchTrainer
 
-from landrace.execution.pool import Pool
+from landrace.execution.pool import WAIT_FOR_WORKERS_SECONDS, Pool
 from landrace.runs.records import FailureKind
 from landrace.scheduling.scheduler import Scheduler
 from landrace.train.tasks import Heartbeat, Perform, Task, TaskResult, TrainTask, WorkerContext
+from landrace.util import s3
 from landrace.util.errors import LandraceError, last_line
 from landrace.util.store import Store
 
 _NEWS_SECONDS = 2
 _RESTARTS = 3
+# How long Ray Train waits for the workers in each try.
+_START_SECONDS = 60
 
 
 @contextmanager
@@ -56,6 +60,7 @@ class _Mailbox:
 
 
 def _on_each_worker(task: Task, context: WorkerContext, perform: Perform, attempt: str) -> None:
+    s3.wait_out_outages()
     heartbeat, news = Heartbeat(), _Mailbox(context, attempt)
     leads = train.get_context().get_world_rank() == 0
     telling = _every_few_seconds(lambda: news.put(TaskResult(heartbeat.history)))
@@ -71,6 +76,9 @@ def _on_each_worker(task: Task, context: WorkerContext, perform: Perform, attemp
 
 
 def _trainer(loop: Callable[[], None], pool: Pool, storage: str) -> TorchTrainer:
+    # By default, Ray Train would wait for ever for a worker that is lost and never replaced.
+    starts = math.ceil(WAIT_FOR_WORKERS_SECONDS / _START_SECONDS)
+    failures = train.FailureConfig(max_failures=_RESTARTS, controller_failure_limit=starts)
     return TorchTrainer(
         loop,
         # NCCL cannot put two workers on one GPU.
@@ -78,9 +86,7 @@ def _trainer(loop: Callable[[], None], pool: Pool, storage: str) -> TorchTrainer
         scaling_config=train.ScalingConfig(
             num_workers=pool.workers, use_gpu="GPU" in pool.bundle, resources_per_worker=pool.bundle
         ),
-        run_config=train.RunConfig(
-            storage_path=storage, failure_config=train.FailureConfig(max_failures=_RESTARTS)
-        ),
+        run_config=train.RunConfig(storage_path=storage, failure_config=failures),
     )
 
 
@@ -99,6 +105,8 @@ def _train(
             _trainer(lambda: _on_each_worker(task, context, perform, attempt), pool, storage).fit()
     except train.TrainingFailedError as error:
         out_of_memory = _Mailbox(context, f"{attempt}-memory").get().failure
+        if (there := pool.slots()) < pool.workers:
+            raise pool.too_few(there) from None
         if not (out_of_memory and task.micro_batches < task.recipe.batch_size // 2):
             raise LandraceError(f"The training failed: {last_line(error)}") from None
         smaller = replace(task, micro_batches=2 * task.micro_batches)
@@ -117,6 +125,7 @@ def run_distributed(
     scheduler: Scheduler, context: WorkerContext, pool: Pool, perform: Perform
 ) -> None:
     """One task at a time: all workers share a job, and one of them runs any other."""
+    pool.wait_for_all()
     while task := scheduler.next_task():
         if isinstance(task, TrainTask):
             scheduler.finish(task, _train(task, scheduler, context, pool, perform))

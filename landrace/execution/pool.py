@@ -1,19 +1,23 @@
 """The workers of a run, and those of a run on this machine."""
 
 import math
+import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from landrace.config import Operation
 from landrace.execution.ray_start import start_private_ray
-from landrace.train.tasks import WorkerContext
+from landrace.runs.recorder import Clock
+from landrace.train.shared_files import Context
 from landrace.util.errors import InputError, LandraceError, last_line
 from landrace.util.machine import cores, free_memory
+from landrace.util.units import duration
 
 Result = TypeVar("Result")
 
 BYTES_PER_WORKER = 2.5e9
+WAIT_FOR_WORKERS_SECONDS = 1200
 _MAX_CPU_WORKERS = 8
 
 
@@ -22,13 +26,48 @@ class Pool:
 
     workers: int
     threads: int
-    gpu: bool
+    gpus: int
+    """That the workers use."""
     bundle: dict[str, float]
     """The Ray resources of one worker."""
     scratch: str | None = None
+    has_other_nodes = False
+    """Whether workers may be on machines that have to fetch their inputs."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self.stack = stack
+        self.stack, self.clock = stack, Clock()
+
+    @property
+    def gpu(self) -> bool:
+        return self.gpus > 0
+
+    def count_on(self, clock: Clock) -> None:
+        """From now on, tell this clock how many workers and GPUs there are."""
+        self.clock = clock
+        self._count()
+
+    def _count(self) -> None:
+        self.clock.count_workers(self.workers, self.gpus)
+
+    def gather(self, patience_seconds: float) -> None:
+        """Wait for the workers, and leave as `workers` the number that really came."""
+
+    def stop_growing(self) -> None:
+        """Make do with the workers that come within a minute of each other."""
+
+    def call_on_a_node(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Like `call`, but it does not wait for a busy worker's place."""
+        return self.call(function, *arguments)
+
+    def wait_for_all(self) -> None:
+        """For a training that needs every worker."""
+
+    def too_few(self, there: int) -> LandraceError:
+        return LandraceError(
+            f"The training needs {self.workers} workers, and only {there} came within "
+            f"{duration(WAIT_FOR_WORKERS_SECONDS)}. See why with `ray status`, or run the same "
+            "command with fewer --workers."
+        )
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run a function on hardware like a worker's."""
@@ -67,8 +106,9 @@ class Pool:
             self.workers *= per_gpu
             self.threads = max(1, self.threads // per_gpu)
             self.bundle = {"GPU": gpu_share(per_gpu, 1)}
+            self._count()
 
-    def open(self, context: WorkerContext) -> None:
+    def open(self, context: Context) -> None:
         """Get ready to run jobs."""
         raise NotImplementedError
 
@@ -87,6 +127,24 @@ def gpu_share(workers: int, gpus: int) -> float:
     return math.floor(1e4 / math.ceil(workers / gpus)) / 1e4
 
 
+class ImaginedPool(Pool):
+    """GPUs that are not at hand, for a plan that will not be run."""
+
+    def __init__(self, stack: ExitStack, operation: Operation, gpus: int) -> None:
+        super().__init__(stack)
+        self.workers, self.threads, self.gpus = operation.workers or gpus, 2, gpus
+
+
+def local_gpus() -> int:
+    import torch
+
+    given = {"SLURM_GPUS_ON_NODE", "CUDA_VISIBLE_DEVICES"} & os.environ.keys()
+    if "SLURM_JOB_ID" in os.environ and not given:
+        # The job asked for none, and those that it can see are other people's.
+        return 0
+    return torch.cuda.device_count() or int(torch.backends.mps.is_available())
+
+
 class LocalPool(Pool):
     """One worker for each GPU, or as many as the cores and memory can serve."""
 
@@ -94,22 +152,22 @@ class LocalPool(Pool):
         import torch
 
         super().__init__(stack)
-        cuda, apple = torch.cuda.device_count(), torch.backends.mps.is_available()
-        present, self._wants_any_gpu = cuda or int(apple), operation.gpus is None
+        cuda, present = torch.cuda.device_count(), local_gpus()
+        self._wants_any_gpu = operation.gpus is None
         self._gpus = present if operation.gpus is None else operation.gpus
         if self._gpus > present:
             raise InputError(
                 f"--gpus is {self._gpus}, but this machine has {present}. Lower it, or join a "
                 "cluster with --address."
             )
-        self.gpu, usable = self._gpus > 0, cores()
+        usable = cores()
         # Several small workers train more in total than one that is spread over every core.
         by_cores = usable // (operation.threads or (1 if usable < 4 else 2))
         by_memory = int((free_memory() - BYTES_PER_WORKER) // BYTES_PER_WORKER)
         fitting = self._gpus or max(1, min(by_cores, by_memory, _MAX_CPU_WORKERS))
         self.workers = operation.workers or min(fitting, most_jobs)
         self.threads = operation.threads or max(1, usable // self.workers)
-        self.bundle = {"CPU": self.threads}
+        self.bundle, self.gpus = {"CPU": self.threads}, min(self._gpus, self.workers)
         self.cuda_devices = self._gpus if cuda else 0
         if self.cuda_devices:
             self.bundle["GPU"] = gpu_share(self.workers, self.cuda_devices)
@@ -128,7 +186,7 @@ class LocalPool(Pool):
     def most_workers_per_gpu(self) -> int:
         return self._most_workers_per_gpu
 
-    def open(self, context: WorkerContext) -> None:
+    def open(self, context: Context) -> None:
         self.start()
 
     def start(self) -> None:

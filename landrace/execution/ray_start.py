@@ -16,9 +16,10 @@ from unittest.mock import patch
 
 from landrace.execution.reaper import MARK, reaping
 from landrace.util.errors import LandraceError
+from landrace.util.guards import USERS_HOME
 
 
-def _private_environment(home: Path) -> dict[str, str]:
+def private_environment(home: Path) -> dict[str, str]:
     """The variables under which Ray asks no cloud for metadata, with caches left in place."""
     real = Path.home()
     (home / "ray_bootstrap_config.yaml").write_text("{}")
@@ -34,6 +35,7 @@ def _private_environment(home: Path) -> dict[str, str]:
         MARK: str(home),
         # Ray renames its processes, which would otherwise overwrite the mark.
         "SPT_NOENV": "1",
+        USERS_HOME: str(real),
         "HOME": str(home),
         "USERPROFILE": str(home),
         # Workers already fill the cores; a second pool in NumPy would only spin against them.
@@ -53,7 +55,7 @@ def _environment(variables: dict[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _children_block_sigterm() -> Iterator[None]:
+def children_block_sigterm() -> Iterator[None]:
     """Slurm signals every process. If Ray's died first, the driver would hang and then abort."""
     if sys.platform == "win32":
         yield
@@ -91,6 +93,15 @@ def _keep_ray_on_loopback() -> None:
         vars(constants)["ENABLE_RAY_CLUSTER"] = False
 
 
+def ray_folder(stack: ExitStack) -> str:
+    """When `stack` closes, it is removed and every process that has it as its home is ended."""
+    # Ray puts sockets here, and their paths may be at most about 100 bytes long.
+    short = None if sys.platform == "win32" or len(tempfile.gettempdir()) < 20 else "/tmp"
+    scratch = tempfile.mkdtemp(prefix="lr", dir=short)
+    stack.enter_context(reaping(scratch))
+    return scratch
+
+
 def start_private_ray(stack: ExitStack, cpus: int, gpus: int) -> str:
     """It runs until `stack` closes. Returns its scratch folder."""
     _keep_ray_on_loopback()
@@ -98,11 +109,8 @@ def start_private_ray(stack: ExitStack, cpus: int, gpus: int) -> str:
 
     if ray.is_initialized():
         raise LandraceError("Ray is running in this program. Pass address='auto' to use it.")
-    # Ray puts sockets here, and their paths may be at most about 100 bytes long.
-    short = None if sys.platform == "win32" or len(tempfile.gettempdir()) < 20 else "/tmp"
-    scratch = tempfile.mkdtemp(prefix="lr", dir=short)
-    stack.enter_context(reaping(scratch))
-    with _environment(_private_environment(Path(scratch))), _children_block_sigterm():
+    scratch = ray_folder(stack)
+    with _environment(private_environment(Path(scratch))), children_block_sigterm():
         init_ray(
             stack,
             address="local",

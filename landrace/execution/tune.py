@@ -12,11 +12,10 @@ from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import OutOfMemoryError, RayActorError
 from ray.tune.schedulers import FIFOScheduler
 
-from landrace.execution.actor import Worker
-from landrace.execution.dispatcher import Dispatcher
+from landrace.execution.actor import Perform, Worker
+from landrace.execution.dispatcher import Dispatcher, TaskSource
 from landrace.execution.pool import Pool
-from landrace.scheduling.scheduler import Scheduler
-from landrace.train.tasks import Perform, WorkerContext
+from landrace.train.shared_files import Context
 from landrace.util.errors import LandraceError
 
 _TUNE_SETTINGS = {
@@ -81,11 +80,11 @@ def _report_any_death(manager: Any, tracked_actor_task: Any, exception: Exceptio
 
 
 def run_on_tune(
-    scheduler: Scheduler,
-    context: WorkerContext,
+    scheduler: TaskSource,
+    context: Context,
     pool: Pool,
     perform: Perform,
-    hang_seconds: float,
+    hang_seconds: Callable[[], float],
     say: Callable[[str], None],
 ) -> None:
     """Returns when the scheduler has no more tasks."""

@@ -118,6 +118,11 @@ def genome_key(genome: Genome) -> Hashable:
     return frozenset(genome.items())
 
 
+def hashable(value: Any) -> Any:
+    """A gene's value as it was before JSON made a list of each tuple."""
+    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+
+
 @dataclass(frozen=True)
 class StoredGene:
     """A gene as a run's plan keeps it."""
@@ -139,10 +144,14 @@ class StoredGene:
         )
 
     def gene(self) -> Gene:
+        when = {
+            name: list(map(hashable, wanted)) if isinstance(wanted, list) else wanted
+            for name, wanted in self.when.items()
+        }
         if self.kind == "choice":
-            return Choice(*self.values, ordered=self.ordered, when=self.when)
+            return Choice(*hashable(self.values), ordered=self.ordered, when=when)
         low, high = self.values
-        return (Int if self.kind == "int" else Float)(low, high, self.log, self.when)
+        return (Int if self.kind == "int" else Float)(low, high, self.log, when)
 
 
 def values_of(gene: Gene) -> list[Any]:

@@ -11,10 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from landrace.metrics.scores import roc_curves
+from landrace.recipes.genes import Genome
+from landrace.runs.base_state import BaseState
+from landrace.runs.candidate import Candidate
 from landrace.runs.predictions import Predictions
 from landrace.runs.records import SCORES
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
+from landrace.util.text import count
 
 PDF_MARK = b"/Creator (landrace)"
 _CURVES_SHOWN, _LABELLED_CLASSES, _ANCESTORS = 40, 40, 16
@@ -53,20 +57,52 @@ def to_bytes(figure: Figure, kind: str) -> bytes:
     return file.getvalue()
 
 
-def progress(state: RunState) -> Figure:
-    """Each job's validation score against the budget spent, and the best so far."""
+def score_over_budget(
+    state: BaseState,
+    label: str,
+    families: Mapping[str, str] | None = None,
+    colours: Mapping[str, str] | None = None,
+) -> Figure:
+    """Each job's score against the budget spent, and the best so far."""
     figure, axes = _figure()
     timed = state.budget is None or state.budget.timed
     spent = np.array([p.spent_seconds / 60 if timed else p.spent_epochs for p in state.timeline])
     scores = np.array([point.val_score for point in state.timeline])
-    families = np.array([state.trainings[point.training].family for point in state.timeline])
-    for family, colour in _colours(state).items():
-        own = families == family
-        axes.scatter(spent[own], scores[own], s=14, color=colour, alpha=0.6, lw=0, label=family)
+    kinds = np.array([(families or {}).get(point.training, "jobs") for point in state.timeline])
+    for kind, colour in (colours or {"jobs": "C0"}).items():
+        own = kinds == kind
+        axes.scatter(spent[own], scores[own], s=14, color=colour, alpha=0.6, lw=0, label=kind)
     axes.step(
         spent, np.maximum.accumulate(scores), where="post", color="black", label="best so far"
     )
-    axes.set(xlabel="Minutes" if timed else "Epochs", ylabel=f"Validation {SCORES[state.metric]}")
+    axes.set(xlabel="Minutes" if timed else "Epochs", ylabel=label)
+    _leave_out_far_scores(axes, scores)
+    _legend(axes)
+    return figure
+
+
+def _leave_out_far_scores(axes: Any, scores: Any) -> None:
+    """One score of a training that blew up would flatten all the others."""
+    low, high = np.quantile(scores, 0.25), np.max(scores)
+    if high > low and np.min(scores) < min(0, floor := low - 2 * (high - low)):
+        axes.set_ylim(floor, high + 0.1 * (high - low))
+
+
+def progress(state: RunState) -> Figure:
+    families = {name: training.family for name, training in state.trainings.items()}
+    return score_over_budget(state, f"Validation {SCORES[state.metric]}", families, _colours(state))
+
+
+def reported_curves(ranked: Sequence[Candidate[str]]) -> Figure:
+    """Score by epoch: the best candidate in colour, over the next best in grey."""
+    figure, axes = _figure()
+    for candidate in ranked[1:_CURVES_SHOWN]:
+        axes.plot(range(1, candidate.epochs + 1), candidate.scores, ".-", color="0.85", lw=0.8)
+    best = ranked[0]
+    axes.plot(range(1, best.epochs + 1), best.scores, ".-", lw=2, label=best.id)
+    axes.set(xlabel="Epoch", ylabel="Score")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _leave_out_far_scores(axes, [score for c in ranked[:_CURVES_SHOWN] for score in c.scores])
     _legend(axes)
     return figure
 
@@ -100,24 +136,28 @@ def size(state: RunState) -> Figure:
     return figure
 
 
-def gene_importance(state: RunState) -> Figure | None:
+def gene_importance(scored: Sequence[tuple[Genome, Sequence[float]]]) -> Figure | None:
     """From a random forest on the scores at the first rung, which every candidate has."""
     import pandas
     from sklearn.ensemble import RandomForestRegressor
 
-    scored = [candidate for candidate in state.ranked() if candidate.evolved]
     if len(scored) < 8:
         return None
-    rung = min(candidate.epochs for candidate in scored)
-    table = pandas.get_dummies(pandas.DataFrame(c.shown_genes for c in scored), prefix_sep="=")
+    rung = min(len(scores) for _, scores in scored)
+    genes = pandas.DataFrame(genome for genome, _ in scored)
+    columns = {
+        name: own.to_frame() if own.dtype.kind in "if" else pandas.get_dummies(own.map(str))
+        for name, own in genes.items()
+    }
+    table = pandas.concat(columns, axis=1).astype(float)
     forest = RandomForestRegressor(100, min_samples_leaf=2, max_features=0.5, random_state=0)
-    ranks = pandas.Series([c.scores[rung - 1] for c in scored]).rank()
-    forest.fit(table.astype(float).fillna(table.median()), ranks)
-    shares = pandas.Series(forest.feature_importances_, [c.split("=")[0] for c in table.columns])
+    ranks = pandas.Series([scores[rung - 1] for _, scores in scored]).rank()
+    forest.fit(table.fillna(table.median()).to_numpy(), ranks)
+    shares = pandas.Series(forest.feature_importances_, table.columns.get_level_values(0))
     top = shares.groupby(level=0).sum().nlargest(10)[::-1]
     figure, axes = _figure()
     axes.barh(list(top.index), top.to_numpy())
-    axes.set(xlabel=f"Share of the variation in rank after {rung} epochs")
+    axes.set(xlabel=f"Share of the variation in rank after {count(rung, 'epoch')}")
     return figure
 
 

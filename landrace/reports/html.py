@@ -13,12 +13,14 @@ from landrace.metrics.scores import full_metrics
 from landrace.reports import figures
 from landrace.reports.comparison import Comparison
 from landrace.reports.status import result_of
+from landrace.reports.tuning_html import TuningReport
 from landrace.reports.words import caveats, data_lines, predictions_of, verdict
 from landrace.runs.layout import COPIES_PICTURE, REPORT, SHARED_REPORT
 from landrace.runs.manifest import Manifest
 from landrace.runs.records import SCORES
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
+from landrace.runs.tuning import TuningState
 from landrace.util.files import write_outputs
 from landrace.util.text import render, to_csv
 from landrace.util.units import compact, duration
@@ -49,7 +51,8 @@ class Report:
         with matplotlib.rc_context(figures.STYLE):
             if self.subject and state.head.command == "search":
                 made["progress"], made["size"] = figures.progress(state), figures.size(state)
-                made["genes"] = figures.gene_importance(state)
+                bred = [(c.shown_genes, c.scores) for c in state.ranked() if c.evolved]
+                made["genes"] = figures.gene_importance(bred)
             if self.subject:
                 made["curves"] = figures.curves(state, self._results())
                 made["losses"] = figures.losses(self.subject) if self.subject.epochs > 1 else None
@@ -131,12 +134,16 @@ class Report:
             write_outputs({folder / "predictions.csv": table.encode("utf-8-sig")}, mark)
 
 
-def report_of(state: RunState) -> Report | Comparison:
+def report_of(state: RunState | TuningState) -> Report | Comparison | TuningReport:
+    return TuningReport(state) if isinstance(state, TuningState) else _report_on_images(state)
+
+
+def _report_on_images(state: RunState) -> Report | Comparison:
     return Comparison(state) if state.head.command == "compare" else Report(state)
 
 
 def write_reports(state: RunState) -> None:
     """The run's own report, and the copy that may go to an MLflow server."""
-    report = report_of(state)
+    report = _report_on_images(state)
     state.store.write(REPORT, report.html().encode())
     state.store.write(SHARED_REPORT, report.html(photographs=False).encode())

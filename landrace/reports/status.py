@@ -4,7 +4,7 @@ from dataclasses import asdict
 from statistics import stdev
 from typing import Any
 
-from landrace.runs.lease import is_held, read_lease
+from landrace.reports.spending import standing_of
 from landrace.runs.records import Role
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
@@ -52,8 +52,8 @@ def _new_occasion(state: RunState) -> dict[str, Any] | None:
 
 
 def status_of(state: RunState) -> dict[str, Any]:
-    lease, index = read_lease(state.store), read_index(state)
-    running = is_held(lease)
+    standing = standing_of(state, index := read_index(state))
+    running = standing["state"] == "running"
     candidates = [
         {
             "id": training.id,
@@ -78,13 +78,7 @@ def status_of(state: RunState) -> dict[str, Any]:
         }
         for training in state.with_role(Role.CANDIDATE, Role.REFERENCE)
     ]
-    return {
-        "state": state.ending or ("running" if running else "interrupted"),
-        "reason": state.ended.reason if state.ended and state.ending == "failed" else None,
-        "budget": str(state.budget) if state.budget else None,
-        "spent_seconds": max(state.spent_seconds, lease.get("spent", 0)),
-        "spent_epochs": state.spent_epochs,
-        "tracking_uri": index.get("tracking_uri") or state.start.tracking_uri,
+    return standing | {
         "score": state.metric,
         "winner": state.winner.id if state.winner else None,
         "best_single": state.best_single.id if state.best_single else None,

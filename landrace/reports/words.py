@@ -6,6 +6,7 @@ from landrace.metrics.earlier import compared_with_earlier
 from landrace.metrics.intervals import paired_p_value
 from landrace.metrics.occasion import new_occasion
 from landrace.recipes.portfolio import backbone_named
+from landrace.reports.spending import stop_lines
 from landrace.runs.plan import Plan
 from landrace.runs.predictions import Predictions
 from landrace.runs.records import SCORES, DataSummary, Role
@@ -93,6 +94,7 @@ def caveats(state: RunState) -> Iterator[str]:
     winner = state.winner
     if winner is None or not all(champion.test for champion in state.champions.values()):
         return
+    yield from stop_lines(state)
     if winner.members and (single := state.best_single) and single.test:
         times = [each.tests[each.model].latency_ms or 0 for each in (winner, single)]
         yield (

@@ -41,6 +41,22 @@ class Candidate(Generic[Id]):
         return (self.epochs, self.score) if self.has_score else (0, 0.0)
 
 
+class RunCandidate(Candidate[str]):
+    """A candidate in a run, which knows how long its full training is."""
+
+    @property
+    def full_epochs(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def finished(self) -> bool:
+        return self.epochs == self.full_epochs and not self.failure
+
+    @property
+    def val_score(self) -> float | None:
+        return self.score if self.has_score else None
+
+
 @dataclass
 class Population:
     """The candidates that a strategy chooses among, and the order in which their jobs went."""

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from landrace.recipes.genes import Genome
+from landrace.recipes.genes import Genome, StoredGene
 from landrace.recipes.recipe import Recipe
 from landrace.runs.earlier import EarlierModel
 from landrace.runs.plan import Plan
@@ -16,6 +16,7 @@ from landrace.runs.records import (
     Failure,
     ModelArtifact,
     Origin,
+    Report,
     Role,
     TestResult,
 )
@@ -34,11 +35,12 @@ class MirrorSettings:
 
 
 class Event(msgspec.Struct, tag_field="kind", kw_only=True, forbid_unknown_fields=True):
-    """A journal entry. The recorder sets these two fields."""
+    """A journal entry. The recorder sets these fields."""
 
     time: float = 0.0
     spent: float = 0.0
     """Seconds of the budget used so far, over all starts."""
+    gpu_seconds: float = 0.0
 
 
 class Created(Event, tag="created"):
@@ -70,6 +72,9 @@ class Started(Event, tag="started"):
     versions: dict[str, str] = {}
     mlflow: MirrorSettings = MirrorSettings()
     tracking_uri: str | None = None
+    gpus: int = 0
+    gpu_price: float | None = None
+    """For an hour."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,9 @@ class JobFinished(Event, tag="result"):
 class EvolutionClosed(Event, tag="closing"):
     """No more candidates will be bred."""
 
+    reason: str = ""
+    """The stop rule that was met, if one was."""
+
 
 class FinalistsChosen(Event, tag="finalists"):
     """Each family's finalists, and how many times each of them is retrained."""
@@ -160,8 +168,59 @@ class Ended(Event, tag="ended"):
     reason: str = ""
 
 
+class TuningCreated(Event, tag="tuning"):
+    """The head of a run that tunes a user's own training."""
+
+    id: str
+    name: str
+    space: dict[str, StoredGene]
+    rungs: tuple[int, ...]
+    """The last is the epochs of a full training."""
+    strategy: str
+    seed: int
+    budget: Budget
+
+    @property
+    def command(self) -> str:
+        return "tune"
+
+
+class CodeStored(Event, tag="code"):
+    """The user's code, as the jobs from here on run it."""
+
+    archive: str
+    """Its file in the run."""
+    fingerprints: dict[str, str]
+    """For each of its files."""
+
+
+class TuningJobStarted(Event, tag="tuning job"):
+    """A candidate was sent to the user's function, to be trained up to `stop` epochs."""
+
+    id: str
+    stop: int
+    genes: Genome = {}
+    """Of its first job."""
+    parents: tuple[str, ...] = ()
+
+
+class TuningJobFinished(Event, tag="tuning result"):
+    """The user's function returned or failed. With neither reports nor failure, it never ran."""
+
+    id: str
+    reports: list[Report] = []
+    failure: Failure | None = None
+    traceback: str = ""
+    seconds: float = 0.0
+    folder_bytes: int = 0
+
+
 AnyEvent = (
     Created
+    | TuningCreated
+    | CodeStored
+    | TuningJobStarted
+    | TuningJobFinished
     | Started
     | JobStarted
     | EpochsDone

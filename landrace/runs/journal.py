@@ -9,7 +9,7 @@ import msgspec
 
 from landrace.recipes.families import FAMILIES
 from landrace.recipes.family import NetworkSpec
-from landrace.runs.events import AnyEvent, Event
+from landrace.runs.events import AnyEvent, Created, Event, TuningCreated
 from landrace.runs.migrations import Migration
 from landrace.util.errors import InputError, LandraceError, check_format
 from landrace.util.store import Store
@@ -60,6 +60,11 @@ class Journal:
             ) from None
         return event
 
+    def first(self) -> Created | TuningCreated | None:
+        """The head, which tells what kind of run this is. Use a journal that has not been read."""
+        event = self._decode(entry) if (entry := self._read(0)) else None
+        return event if isinstance(event, Created | TuningCreated) else None
+
     def read_new(self) -> Iterator[Event]:
         """The entries not yet read. A torn last one never happened, and will be written over."""
         if self.length and not self.store.exists(_name(self.length)):
@@ -82,6 +87,9 @@ class Journal:
         """Returns the event as it will read back, so that a resumed run sees the same."""
         text = json.dumps({"format": RUN_FORMAT, **msgspec.to_builtins(event)}, allow_nan=False)
         written = self._decode(json.loads(text))
-        self.store.write(_name(self.length), text.encode(), durable=True)
+        if not self.store.replace(_name(self.length), None, text.encode(), durable=True):
+            if self._read(self.length) is not None:
+                raise LandraceError(f"Another landrace is writing {self.store}, so this one stops.")
+            self.store.write(_name(self.length), text.encode(), durable=True)
         self.length += 1
         return written

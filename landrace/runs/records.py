@@ -87,6 +87,14 @@ class Epoch:
 
 
 @dataclass(frozen=True)
+class Report:
+    """What a user's own training says of one epoch."""
+
+    score: float
+    extras: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     """The weights of a training after some epochs. They never change once written."""
 

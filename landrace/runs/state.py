@@ -1,62 +1,43 @@
 """A run as its journal tells it. Status, resume, MLflow, reports and export all read this."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 from landrace.recipes.recipe import Recipe
-from landrace.runs.candidate import Population
+from landrace.runs.base_state import BaseState
 from landrace.runs.events import (
     ChampionsChosen,
     Created,
     EarlierTested,
-    Ended,
     EpochsDone,
     Event,
-    EvolutionClosed,
     FinalistsChosen,
     JobFinished,
     JobStarted,
     Started,
     Tested,
+    TuningCreated,
 )
 from landrace.runs.journal import Journal, is_run
 from landrace.runs.plan import Plan
 from landrace.runs.records import Origin, Role
 from landrace.runs.training import Training
+from landrace.runs.tuning import TuningState
 from landrace.util.errors import InputError, suggest
 from landrace.util.pareto import pareto_front
 from landrace.util.store import Store
-from landrace.util.units import Budget
 
 
-class TimelinePoint(NamedTuple):
-    """A candidate's score, and how much of the budget had been spent when it came back."""
-
-    spent_seconds: float
-    spent_epochs: int
-    training: str
-    val_score: float
-
-
-class RunState:
-    """The sum of a journal's events. Only `apply` changes it."""
+class RunState(BaseState):
+    """Of a search, training or comparison of image classifiers."""
 
     head: Created
-    """The first entry. It is there once `exists` is true."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self.journal = store, Journal(store)
-        self.exists = False
-        self.start = Started(budget=None, extends=False, workers=0, threads=1)
-        """The latest start."""
+        super().__init__(store)
         self.trainings: dict[str, Training] = {}
-        self.population = Population()
-        """The trainings that a strategy chose."""
         self.leaders: dict[str, Training] = {}
         """The candidate of each family that stands highest."""
-        self.timeline: list[TimelinePoint] = []
-        self.spent_seconds, self.spent_epochs = 0.0, 0
-        self.evolution_closed = False
         self.finalists: FinalistsChosen | None = None
         self.champions_chosen = False
         self.rounds: list[dict[str, str]] = []
@@ -65,32 +46,18 @@ class RunState:
         self.earlier_tested = False
         self.first_of_round = 0
         """How many trainings there were when the search was last extended."""
-        self.ended: Ended | None = None
-        self.time = 0.0
-        """Of the latest entry."""
-
-    def refresh(self) -> bool:
-        """Read the journal's new entries. Returns whether there were any."""
-        before = self.journal.length
-        for event in self.journal.read_new():
-            self.apply(event)
-        return self.journal.length > before
 
     def apply(self, event: Event) -> None:
-        self.spent_seconds, self.time = max(self.spent_seconds, event.spent), event.time
+        super().apply(event)
         match event:
-            case Created():
-                self.head, self.exists = event, True
-            case Started():
-                self._start(event)
+            case Started(extends=True):
+                self._extend()
             case JobStarted():
                 self._start_job(event)
             case EpochsDone():
                 self._add_epochs(event)
             case JobFinished():
                 self._finish_job(event)
-            case EvolutionClosed():
-                self.evolution_closed = True
             case FinalistsChosen():
                 self.finalists = event
             case ChampionsChosen():
@@ -101,16 +68,12 @@ class RunState:
                 self.trainings[event.id].tests[event.model] = event
             case EarlierTested():
                 self.earlier_tested = True
-            case Ended():
-                self.ended = event
 
-    def _start(self, event: Started) -> None:
-        self.start, self.ended = event, None
-        if event.extends:
-            self.first_of_round = len(self.trainings)
-            self.evolution_closed, self.finalists, self.champions_chosen = False, None, False
-            for training in self.trainings.values():
-                training.timed_out = False
+    def _extend(self) -> None:
+        self.first_of_round = len(self.trainings)
+        self.finalists, self.champions_chosen = None, False
+        for training in self.trainings.values():
+            training.timed_out = False
 
     def _start_job(self, event: JobStarted) -> None:
         if event.new:
@@ -152,8 +115,7 @@ class RunState:
             return
         self._update_leader(training)
         if training.val_score is not None and event.epochs:
-            spent = (self.spent_seconds, self.spent_epochs)
-            self.timeline.append(TimelinePoint(*spent, training.id, training.val_score))
+            self._add_score(training.id, training.val_score)
 
     def _update_leader(self, training: Training) -> None:
         family = training.family
@@ -164,11 +126,6 @@ class RunState:
                 self.leaders[family] = others[0]
         elif training.standing > (leader.standing if leader else (0, 0.0)):
             self.leaders[family] = training
-
-    @property
-    def ending(self) -> str | None:
-        """How the latest start ended, if it said."""
-        return self.ended.state if self.ended else None
 
     @property
     def plan(self) -> Plan:
@@ -196,8 +153,8 @@ class RunState:
         return list(earlier.networks.values()) if earlier else []
 
     @property
-    def budget(self) -> Budget | None:
-        return self.start.budget or (self.head.budget if self.exists else None)
+    def epochs_done(self) -> int:
+        return sum(training.epochs for training in list(self.trainings.values()))
 
     def with_role(self, *roles: Role) -> list[Training]:
         # A copy, since the terminal's thread reads while the driver's thread adds.
@@ -254,16 +211,6 @@ class RunState:
         finished = [candidate for candidate in self.candidates if candidate.finished]
         return [finished[i] for i in pareto_front([(c.score, c.size(measure)) for c in finished])]
 
-    def state_of(self, training: Training, driver_alive: bool = True) -> str:
-        """One word for status and MLflow."""
-        if training.failure:
-            return "failed"
-        if training.running_to and driver_alive and not self.ended:
-            return "running"
-        if training.finished:
-            return "finished"
-        return "stopped" if self.ending == "finished" else "paused"
-
     def find(self, name: str) -> Training:
         """The training that a user named."""
         if name not in self.trainings:
@@ -282,13 +229,21 @@ def run_beside(model: Store) -> Store:
     return Store(f"{os.path.abspath(model.folder) if model.folder else model}-run")
 
 
-def read_run(location: str) -> RunState:
+def read_any_run(location: str) -> RunState | TuningState:
     """The run at a location, or the one that trained the model folder there."""
-    state = RunState(Store(location))
-    if not (state.store.folder and state.store.folder.is_file()):
-        state.refresh()
-        if not state.exists and state.store.name and is_run(run := run_beside(state.store)):
-            return read_run(str(run))
-    if not state.exists:
-        raise InputError(f"{location} is not a run. Give the folder that was a search's --out.")
+    store = Store(location)
+    if not (store.folder and store.folder.is_file()):
+        tuned = isinstance(Journal(store).first(), TuningCreated)
+        state = TuningState(store) if tuned else RunState(store)
+        if state.refresh():
+            return state
+        if store.name and is_run(run := run_beside(store)):
+            return read_any_run(str(run))
+    raise InputError(f"{location} is not a run. Give the folder that was a search's --out.")
+
+
+def read_run(location: str) -> RunState:
+    """A run on images."""
+    if isinstance(state := read_any_run(location), TuningState):
+        raise InputError(f"{location} tunes a training of your own, and has no images or models.")
     return state

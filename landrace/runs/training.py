@@ -5,7 +5,7 @@ from statistics import mean
 
 from landrace.recipes.genes import Genome
 from landrace.recipes.recipe import Recipe
-from landrace.runs.candidate import Candidate
+from landrace.runs.candidate import RunCandidate
 from landrace.runs.events import Tested
 from landrace.runs.records import (
     Checkpoint,
@@ -26,7 +26,7 @@ _TRIAL_STANDING = 1e-3
 
 
 @dataclass(eq=False, kw_only=True)
-class Training(Candidate[str]):
+class Training(RunCandidate):
     """A candidate, a reference, or a repeat of a candidate with another seed."""
 
     role: Role
@@ -78,8 +78,8 @@ class Training(Candidate[str]):
         return (done, self.score) if self.has_score else (0, 0.0)
 
     @property
-    def finished(self) -> bool:
-        return self.epochs == self.recipe.epochs and not self.failure
+    def full_epochs(self) -> int:
+        return self.recipe.epochs
 
     @property
     def is_too_slow(self) -> bool:

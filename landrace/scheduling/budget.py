@@ -18,13 +18,21 @@ _RECENT_JOBS = 7
 class BudgetTracker:
     """For a budget in epochs. It reads no clock, so that the search is repeatable."""
 
-    workers = 1
-    """How many spend the budget side by side. An epoch costs the same on any number."""
     reserve_margin = 1.0
     least_candidates = constants.LEAST_CANDIDATES
 
     def __init__(self, recorder: Recorder, budget: Budget, estimator: Estimator) -> None:
-        self.recorder, self.amount, self.estimator = recorder, budget.amount, estimator
+        self.recorder, self._budget, self.estimator = recorder, budget, estimator
+
+    @property
+    def amount(self) -> float:
+        """In epochs, or in seconds."""
+        return self._budget.amount / self._budget.pace(self.recorder.clock.most_gpus)
+
+    @property
+    def workers(self) -> int:
+        """How many spend the budget side by side. An epoch costs the same on any number."""
+        return 1
 
     def left(self) -> float:
         return self.amount - self.recorder.state.spent_epochs
@@ -81,7 +89,6 @@ class TimeTracker(BudgetTracker):
 
     def __init__(self, recorder: Recorder, budget: Budget, estimator: Estimator) -> None:
         super().__init__(recorder, budget, estimator)
-        self.workers = recorder.state.start.workers
         shortness = min(1.0, self.amount * self.workers / constants.FULL_BREADTH_SECONDS)
         self.least_candidates = round(self.least_candidates * shortness**0.5)
         self._slowness: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_RECENT_JOBS))
@@ -90,8 +97,12 @@ class TimeTracker(BudgetTracker):
         for training in recorder.state.trainings.values():
             self.observe(training)
 
+    @property
+    def workers(self) -> int:
+        return self.recorder.clock.workers or self.recorder.state.start.workers
+
     def left(self) -> float:
-        return self.amount - self.recorder.clock.spent_seconds()
+        return self.recorder.clock.seconds_left(self._budget)
 
     seconds_left = left
 

@@ -15,6 +15,7 @@ from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.phase import Phase
 from landrace.scheduling.reserves import Reserves
 from landrace.scheduling.screening import can_still_win, promising_models, screening_is_over
+from landrace.scheduling.stop_rules import StopRules
 from landrace.search.chooser import Chooser
 from landrace.search.history import History, Proposal
 from landrace.search.space import Space
@@ -25,9 +26,11 @@ from landrace.util.errors import LandraceError
 class EvolutionPhase(Phase):
     """The strategy reads the run's own record of its candidates, so there is nothing to replay."""
 
-    def __init__(self, jobs: Jobs, problem: Problem, budget: BudgetTracker) -> None:
+    def __init__(
+        self, jobs: Jobs, problem: Problem, budget: BudgetTracker, rules: StopRules
+    ) -> None:
         super().__init__(jobs)
-        self._problem, self._budget = problem, budget
+        self._problem, self._budget, self._rules = problem, budget, rules
         self._plan = plan = self.state.plan
         self._evolved_families = plan.evolved_families
         self._decoded = lru_cache(maxsize=2048)(lambda key: problem.recipe(dict(key), plan.epochs))
@@ -74,7 +77,8 @@ class EvolutionPhase(Phase):
         if self._models is None and self._plan.probes and screening_is_over(self.state):
             self._models = promising_models(self.state)
             self._chooser = self._new_chooser()
-        task = None if self.state.evolution_closed else self._ask_strategy(reserved)
+        stopped = self.state.evolution_closed or self._rules.stalled()
+        task = None if stopped else self._ask_strategy(reserved)
         return task or self._finish_a_leader()
 
     def _ask_strategy(self, reserved: Callable[[], float]) -> Task | None:

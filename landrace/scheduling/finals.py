@@ -16,6 +16,7 @@ from landrace.scheduling.budget import BudgetTracker
 from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.phase import Phase
 from landrace.scheduling.screening import can_still_win
+from landrace.scheduling.stop_rules import StopRules
 from landrace.train.tasks import Task
 from landrace.util.errors import LandraceError
 from landrace.util.seeds import derive_seed
@@ -33,9 +34,11 @@ def repeat_of(candidate: Training, number: int) -> tuple[str, Recipe]:
 class FinalsPhase(Phase):
     """The best of many validation scores is partly luck, which new seeds average out."""
 
-    def __init__(self, jobs: Jobs, problem: Problem, budget: BudgetTracker) -> None:
+    def __init__(
+        self, jobs: Jobs, problem: Problem, budget: BudgetTracker, rules: StopRules
+    ) -> None:
         super().__init__(jobs)
-        self._problem, self._budget = problem, budget
+        self._problem, self._budget, self._rules = problem, budget, rules
 
     def reserve(self) -> float:
         budget, plan = self._budget, self.state.plan
@@ -64,7 +67,7 @@ class FinalsPhase(Phase):
         if state.champions_chosen or any(candidate.running_to for candidate in state.candidates):
             return None
         if not state.evolution_closed:
-            record(EvolutionClosed())
+            record(EvolutionClosed(self._rules.stalled()))
         if not state.finalists:
             most = constants.LARGEST_FINALS_SHARE * self._budget.amount
             record(self._choose_finalists(min(self._budget.left() - reserved(), most)))

@@ -108,7 +108,7 @@ class FineTuningPhase(Phase):
         rest = max(0.0, budget.left() - self._closing() - budget.due_to_evolution(share))
         if not screening_is_over(state):
             return rest
-        leaders = leaders_of(state, self._evidence)
+        leaders = leaders_of(state, self._evidence, bool(self._problem.limits))
         possible = [c for c in self._waiting(leaders) if self._fitted(c, leaders, rest)]
         largest = filter(None, (self._fitted(c, leaders, math.inf) for c in possible))
         usable = budget.makespan([self._cost(recipe) for _, recipe in largest])
@@ -119,7 +119,7 @@ class FineTuningPhase(Phase):
             return None
         if self._awaits_evolution():
             return None
-        leaders = leaders_of(self.state, self._evidence)
+        leaders = leaders_of(self.state, self._evidence, bool(self._problem.limits))
         trained = {candidate.recipe for candidate in self.state.candidates}
         room, waiting = self._budget.left() - reserved(), self._waiting(leaders)
         turns = max(1, math.ceil(len(waiting) / self._budget.workers))

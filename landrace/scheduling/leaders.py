@@ -23,7 +23,7 @@ def _is_transformer(probe: Training) -> bool:
     return backbone_named(probe.genes["backbone"]).kind == "transformer"
 
 
-def leaders_of(state: RunState, evidence: Evidence) -> Leaders:
+def leaders_of(state: RunState, evidence: Evidence, limited: bool) -> Leaders:
     """The best backbones, whatever their probes scored, since a fine-tune may do far better.
 
     A candidate that evolution has finished takes its model's place if it beat every probe.
@@ -48,7 +48,7 @@ def leaders_of(state: RunState, evidence: Evidence) -> Leaders:
         weights = leader.recipe.network.weights
         by_weights[weights] = leader if leader.evolved else by_weights.get(weights, leader)
     leaders = list(by_weights.values())
-    if len(leaders) == len(probes) == 1 and state.plan.teacher_weight:
+    if len(leaders) == len(probes) == 1 and limited:
         # The limits admit one model, so its next shorter form competes with it.
         shorter = (p for p in probes_of(state) if p.has_score and p.macs < probes[0].macs)
         leaders += sorted(shorter, key=lambda probe: -probe.macs)[:1]

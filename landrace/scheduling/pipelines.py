@@ -24,6 +24,7 @@ from landrace.scheduling.phase import FixedTrainings, Phase
 from landrace.scheduling.retention import Retention
 from landrace.scheduling.scheduler import Scheduler
 from landrace.scheduling.screening import ScreeningPhase
+from landrace.scheduling.stop_rules import StopPhase, StopRules
 from landrace.scheduling.testing import CandidateTests, ChampionTests
 
 
@@ -56,14 +57,16 @@ def search_scheduler(
     if finish_now:
         _stop_breeding(jobs)
     plan, evidence, tests = state.plan, Evidence(state.store), ChampionTests(jobs, budget)
+    rules = StopRules(recorder, settings.target_score, settings.patience)
     phases: list[Phase] = [
+        StopPhase(jobs, rules),
         *([ScreeningPhase(jobs, problem)] if plan.probes else []),
         ContinuationPhase(jobs),
         FixedTrainings(jobs, Role.REFERENCE, {name: (r, 0) for name, r in plan.references.items()}),
-        *([EvolutionPhase(jobs, problem, budget)] if plan.starting_genomes else []),
+        *([EvolutionPhase(jobs, problem, budget, rules)] if plan.starting_genomes else []),
         *([FineTuningPhase(jobs, problem, budget, evidence, tests.reserve)] if plan.probes else []),
         *([LongTrainingPhase(jobs, problem, budget, tests.reserve)] if plan.has_trials else []),
-        FinalsPhase(jobs, problem, budget),
+        FinalsPhase(jobs, problem, budget, rules),
         ChampionsPhase(jobs, problem, budget, evidence),
         EarlierTest(jobs),
         tests,

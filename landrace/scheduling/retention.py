@@ -8,6 +8,7 @@ from landrace.runs import checkpoints
 from landrace.runs.records import Origin, Role
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
+from landrace.runs.tuning import TunedCandidate, TuningState, folder_name
 from landrace.util.files import is_scratch
 
 
@@ -82,3 +83,31 @@ class Retention:
             freed += files.pop(name)
         store.remove_if_empty(f"{checkpoints.FOLDER}/{training}")
         return freed
+
+
+class TunedFolders:
+    """The folders of a user's own training. One that is removed is trained again if need be."""
+
+    def __init__(self, state: TuningState) -> None:
+        self._state, stored = state, state.store.entries(checkpoints.FOLDER)
+        self._kept = {c: c.folder_bytes for c in state.candidates if c.folder_name in stored}
+
+    def after_job(self, candidate: TunedCandidate, start_epoch: int) -> None:
+        """Keep only what its latest job left, and nothing of one that failed."""
+        if start_epoch:
+            self._state.store.delete(folder_name(candidate.id, start_epoch))
+        self._kept[candidate] = candidate.folder_bytes
+
+    def trim(self, limit_bytes: float) -> int:
+        """Remove those of the least promising until the rest fit. Returns the bytes freed."""
+        before = total = sum(self._kept.values())
+        for candidate in (
+            sorted(self._kept, key=lambda c: c.standing) if total > limit_bytes else ()
+        ):
+            if total > limit_bytes and not (
+                candidate is self._state.leader or candidate.running_to
+            ):
+                self._state.store.delete(candidate.folder_name)
+                self._state.store.remove_if_empty(f"{checkpoints.FOLDER}/{candidate.id}")
+                total -= self._kept.pop(candidate)
+        return before - total

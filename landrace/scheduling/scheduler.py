@@ -8,15 +8,14 @@ from functools import partial
 
 from landrace.runs.events import EarlierTested, Tested
 from landrace.runs.predictions import predictions_name
-from landrace.runs.records import Epoch, Failure, FailureKind
+from landrace.runs.records import Epoch
 from landrace.runs.training import Training
+from landrace.scheduling.failures import FirstFailures, stop_for_the_environment
 from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.phase import Phase
 from landrace.train.tasks import EarlierTestTask, Task, TaskResult, TestTask, TrainTask
 from landrace.util.errors import LandraceError
 from landrace.util.guards import without_secrets
-
-FAILURES_TO_STOP = 4
 
 
 class Scheduler:
@@ -33,8 +32,7 @@ class Scheduler:
         self._time_limit, self._after_job = time_limit, after_job
         self._lost = deque(t for t in self.state.trainings.values() if t.running_to)
         """Trainings whose jobs an earlier driver left out."""
-        self._any_success = any(t.has_score for t in self.state.trainings.values())
-        self._first_failures: list[FailureKind] = []
+        self._first_failures = FirstFailures(self.state.trainings.values())
 
     def next_task(self) -> Task | None:
         """None, while no task is out, ends the run."""
@@ -63,11 +61,7 @@ class Scheduler:
         """Journal a result. It raises if the run cannot go on."""
         self.jobs.out.pop(task.training, None)
         failure = result.failure
-        if failure and failure.kind is FailureKind.ENVIRONMENT:
-            raise LandraceError(
-                f"A worker had to stop: {without_secrets(failure.cause)}. Nothing finished is "
-                "lost. Put that right, and run the same command to resume."
-            )
+        stop_for_the_environment(failure)
         if failure and isinstance(task, TestTask | EarlierTestTask):
             raise LandraceError(without_secrets(f"{task.training} could not be tested: {failure}"))
         if isinstance(task, EarlierTestTask):
@@ -83,15 +77,7 @@ class Scheduler:
             training = self.state.trainings[task.training]
             for listener in self._after_job:
                 listener(training)
-            self._stop_if_all_fail_alike(training.failure)
-
-    def _stop_if_all_fail_alike(self, failure: Failure | None) -> None:
-        """Then the fault is in the machine or the data, and more candidates would not help."""
-        self._any_success |= not failure
-        if failure and not self._any_success:
-            self._first_failures.append(failure.kind)
-            if self._first_failures[-FAILURES_TO_STOP:] == [failure.kind] * FAILURES_TO_STOP:
-                raise LandraceError(f"The first {FAILURES_TO_STOP} jobs failed alike: {failure}")
+            self._first_failures.add(training.failure)
 
 
 def _total_reserve(phases: Sequence[Phase]) -> float:

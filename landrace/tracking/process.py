@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from landrace.runs.state import RunState
+from landrace.runs.base_state import BaseState
 from landrace.util.errors import last_line
 from landrace.util.guards import without_secrets
 
@@ -18,7 +18,7 @@ class MirrorProcess:
     """Keeps a mirror process alive. It ends when its standard input does, so never outlives us."""
 
     def __init__(
-        self, state: RunState, uri: str, keep_index: bool = True, delay_seconds: float = 0.0
+        self, state: BaseState, uri: str, keep_index: bool = True, delay_seconds: float = 0.0
     ) -> None:
         flags = [] if keep_index else ["--no-index"]
         self._command = [
@@ -63,7 +63,7 @@ class MirrorProcess:
                 self._problem = ""
                 return
             if errors.strip():
-                self._problem = without_secrets(last_line(Exception(errors)))[:200]
+                self._problem = without_secrets(last_line(Exception(errors)))[:400]
             if last_try:
                 return
             self._finishing.wait(pause)

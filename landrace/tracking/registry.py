@@ -19,12 +19,14 @@ from landrace.deploy.write import write_model_folder
 from landrace.runs.records import Role
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
+from landrace.util.errors import LandraceError
 
 ALIAS = "champion"
 _NEEDED = "torch timm safetensors numpy pandas pillow pillow-heif pydantic pyyaml psutil filelock"
-_NEEDED += " msgspec"
+_NEEDED += " msgspec typing-extensions"
 # A version that does not say how many seeds it had is given the benefit of the doubt.
 _MOST_SEEDS = 5
+_MISSING = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "NOT_FOUND")
 
 
 def model_name(state: RunState, training: Training) -> str:
@@ -32,11 +34,9 @@ def model_name(state: RunState, training: Training) -> str:
     data = state.head.data
     own = re.sub(r"[^\w.-]+", "-", data.name).strip("-")
     base = state.start.mlflow.model_name or f"{own}-{data.fingerprint[:6]}"
-    return (
-        f"{base}-paper-{training.id}"
-        if training.role is Role.REFERENCE
-        else f"{base}-{training.family}"
-    )
+    kind = f"paper-{training.id}" if training.role is Role.REFERENCE else training.family
+    # In Unity Catalog's names a dot divides the parts, and a timm model's name has one.
+    return f"{base}-{kind.replace('.', '_') if base.count('.') == 2 else kind}"
 
 
 def _log_model(client: Any, state: RunState, training: Training, run: str) -> None:
@@ -70,7 +70,7 @@ def _unless_missing(fetch: Any, *arguments: str) -> Any:
     try:
         return fetch(*arguments)
     except MlflowException as error:
-        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+        if error.error_code not in _MISSING:
             raise
         return None
 
@@ -84,6 +84,11 @@ def log_and_register(client: Any, state: RunState, training: Training, run: str)
     if not state.start.mlflow.register:
         return
     name = model_name(state, training)
+    if mlflow.get_registry_uri().startswith(("databricks-uc", "uc:")) and name.count(".") != 2:
+        raise LandraceError(
+            "Unity Catalog needs a name in three parts. "
+            "Give mlflow.model_name=CATALOG.SCHEMA.NAME, or mlflow.register=false."
+        )
     if not _unless_missing(client.get_registered_model, name):
         client.create_registered_model(name)
     protocol = f"{state.head.data.fingerprint} {state.metric}"
@@ -94,7 +99,9 @@ def log_and_register(client: Any, state: RunState, training: Training, run: str)
         "seeds": str(len(scores)),
         "val_score_sd": repr(stdev(scores) if scores[1:] else 0.0),
     }
-    own = [v for v in client.search_model_versions(f"run_id = '{run}'") if v.name == name]
+    # Databricks can search versions only by their name.
+    quote = '"' if "'" in name else "'"
+    own = [v for v in client.search_model_versions(f"name={quote}{name}{quote}") if v.run_id == run]
     source = f"{found.info.artifact_uri}/model"
     entry = own[0] if own else client.create_model_version(name, source, run, tags)
     for key, value in tags.items() if own else ():

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 
+from landrace.runs.base_state import BaseState
 from landrace.runs.lease import is_held, read_lease
-from landrace.runs.state import RunState
 from landrace.tracking.location import VIEW_KEY, embedded_folder, embedded_uri, read_index
 from landrace.tracking.process import MirrorProcess
 from landrace.util.errors import InputError, LandraceError
@@ -24,7 +24,7 @@ def _listen(port: int | None) -> socket.socket:
     raise InputError(f"Port {port or DEFAULT_PORTS[0]} is in use. Choose another with --port.")
 
 
-def _experiment(state: RunState) -> str | None:
+def _experiment(state: BaseState) -> str | None:
     database = (embedded_folder(state) / "mlflow.db").as_uri() + "?mode=ro"
     with suppress(sqlite3.Error), closing(sqlite3.connect(database, uri=True)) as connection:
         query = "SELECT experiment_id FROM runs ORDER BY start_time DESC LIMIT 1"
@@ -32,7 +32,7 @@ def _experiment(state: RunState) -> str | None:
     return None
 
 
-def serve(state: RunState, port: int | None, announce: Callable[[str], None]) -> None:
+def serve(state: BaseState, port: int | None, announce: Callable[[str], None]) -> None:
     """It runs in this process, so that no server is left behind however this one ends."""
     uri, running = embedded_uri(state), is_held(read_lease(state.store))
     with _listen(port) as listener, ExitStack() as stack:

@@ -1,6 +1,7 @@
 """Write a job's checkpoints while it trains. Losing one costs time but never changes a result."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext, suppress
 
 from safetensors.torch import save
 from torch import Tensor
@@ -29,25 +30,29 @@ class CheckpointWriter:
         tensors: dict[str, Tensor],
         history: list[Epoch],
         answers: ValidationLogits | None = None,
+        needed: bool = True,
     ) -> None:
-        """Returns at once. A failure is raised by the next `save` or `wait`."""
+        """Returns at once. If it is `needed`, a failure is raised by the next `save` or `wait`."""
         self.wait()
-        checkpoint, metadata = (
-            Checkpoint(self._training, len(history)),
-            checkpoint_metadata(history),
-        )
+        checkpoint = Checkpoint(self._training, len(history))
+        metadata = checkpoint_metadata(history)
         on_host = {key: tensor.cpu() for key, tensor in tensors.items()}
 
         def write() -> None:
-            if answers:
-                answers.write(self._store, checkpoint)
-            self._store.write(file_name(checkpoint), save(on_host, metadata))
-            if self._previous and self._previous != checkpoint:
-                self._store.delete(file_name(self._previous))
-                self._store.delete(ValidationLogits.name(self._previous))
-            self._previous = checkpoint
+            with nullcontext() if needed else suppress(OSError):
+                if answers:
+                    answers.write(self._store, checkpoint)
+                self._store.write(file_name(checkpoint), save(on_host, metadata))
+                self._replace_previous(checkpoint)
 
         self._writing = self._thread.submit(write)
+
+    def _replace_previous(self, checkpoint: Checkpoint) -> None:
+        previous, self._previous = self._previous, checkpoint
+        if previous and previous != checkpoint:
+            with suppress(OSError):
+                self._store.delete(file_name(previous))
+                self._store.delete(ValidationLogits.name(previous))
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None

@@ -14,7 +14,8 @@ from landrace.recipes.recipe import Recipe
 from landrace.runs.earlier import EarlierModel
 from landrace.train.device import release_memory, required_device
 from landrace.train.loader import BatchLoader
-from landrace.train.tasks import Heartbeat, SharedFile, WorkerContext
+from landrace.train.shared_files import SharedFile
+from landrace.train.tasks import Heartbeat, WorkerContext
 from landrace.util.store import Store
 
 

@@ -4,8 +4,6 @@ import math
 from dataclasses import replace
 from time import perf_counter
 
-import psutil
-
 from landrace.data.sources.listing import TRAIN, VALIDATION
 from landrace.models.cost import work_of
 from landrace.recipes.recipe import Recipe
@@ -22,6 +20,7 @@ from landrace.train.loop import Trainer
 from landrace.train.tasks import TrainTask, WorkerContext
 from landrace.train.teacher import teacher_targets
 from landrace.train.views import ViewsTrainer
+from landrace.util.machine import memory_share
 from landrace.util.store import Store
 
 # Bytes that training holds for each output of a convolution, at full precision.
@@ -32,7 +31,7 @@ def _micro_batches_for_ram(recipe: Recipe, context: WorkerContext) -> int:
     """The system kills a process that exhausts RAM, so there the need is worked out first."""
     if context.gpu:
         return 1
-    share = psutil.virtual_memory().total * min(1, context.threads / (psutil.cpu_count() or 1))
+    share = memory_share(context.threads)
     activations = work_of(recipe, len(context.classes)).activations * recipe.batch_size
     return math.ceil(activations * _BYTES_PER_ACTIVATION / max(share / 2, 1e9))
 
@@ -78,7 +77,7 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
             answers = ValidationLogits(
                 trainer.validation_logits, validation.labels.numpy(), validation.groups
             )
-            writer.save(trainer.state(), heartbeat.history, answers)
+            writer.save(trainer.state(), heartbeat.history, answers, needed=last)
         if last:
             return trainer.history
 

@@ -4,50 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import ClassVar
-from uuid import uuid4
-
-from filelock import FileLock
 
 from landrace.data.cache import Rows
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.runs.earlier import EarlierModel
 from landrace.runs.records import Checkpoint, Epoch, Failure, ModelArtifact, TestResult
-from landrace.util.cache_folder import cache_folder
-from landrace.util.files import require_space
-from landrace.util.store import Store
-
-
-@dataclass(frozen=True)
-class SharedFile:
-    """A cache or weights file of the driver's, which other nodes fetch once through the run."""
-
-    path: Path
-    name: str
-    size: int
-
-    @property
-    def key(self) -> str:
-        return f"inputs/{self.name}"
-
-    def present(self) -> Path | None:
-        """Where this node has it, if it does."""
-        for path in (self.path, cache_folder("fetched") / self.name):
-            if path.is_file() and path.stat().st_size == self.size:
-                return path
-        return None
-
-    def fetch(self, store: Store) -> Path:
-        """Download it, unless another worker of this node has."""
-        target = cache_folder("fetched") / self.name
-        with FileLock(f"{target}.lock"):
-            if path := self.present():
-                return path
-            require_space(target.parent, self.size, f"A copy of {self.name}")
-            store.download(self.key, target)
-        return target
+from landrace.train.shared_files import SharedFile, new_scratch
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +27,10 @@ class WorkerContext:
     threads: int
     earlier: EarlierModel | None = None
     """Its file is among the `weights`, under its name."""
-    scratch: str = field(default_factory=lambda: f"inputs/{uuid4().hex}")
-    """A folder in the run for what nodes tell each other during this start."""
+    scratch: str = field(default_factory=new_scratch)
 
     def files(self) -> list[SharedFile]:
         return [*self.images.values(), *self.weights.values()]
-
-    def remove_inputs(self) -> None:
-        """Remove the nodes' copies from the run, by name, since a user may keep files there too."""
-        store = Store(self.run)
-        for file in self.files():
-            store.delete(file.key)
-        store.remove_if_empty("inputs")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ CACHE_NAME = "landrace-cache"
 _TAG, _TAG_TEXT = "CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n# landrace\n"
 _FREED = (
     "images",
+    "code",
     "features",
     "surveys",
     "unpacked",

@@ -39,7 +39,7 @@ def remove(path: Path) -> None:
 
 def size_on_disk(path: Path) -> int:
     files = path.rglob("*") if path.is_dir() else [path]
-    return sum(file.stat().st_size for file in files if file.is_file())
+    return sum(file.stat().st_size for file in files if file.is_file() and not file.is_symlink())
 
 
 def in_units(size: float) -> str:

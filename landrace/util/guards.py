@@ -17,6 +17,8 @@ TELEMETRY_OFF = {
     "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+USERS_HOME = "LANDRACE_USERS_HOME"
+"""Ray runs with a home of its own, and this variable then names the real one."""
 _SECRET_NAMES = re.compile(r"(AWS|MLFLOW|DATABRICKS|HF|RAY)_.*(SECRET|PASSWORD|TOKEN|KEY_ID).*")
 
 
@@ -28,10 +30,20 @@ def set_guards() -> None:
         os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
 
 
+def service_variables() -> dict[str, str]:
+    """Those that go with a job to a cluster: for MLflow, Databricks and Hugging Face."""
+    pattern = re.compile(r"(MLFLOW|DATABRICKS)_\w+|HF_TOKEN")
+    return {name: value for name, value in os.environ.items() if pattern.fullmatch(name)}
+
+
+def is_secret(variable: str) -> bool:
+    return bool(_SECRET_NAMES.fullmatch(variable))
+
+
 def without_secrets(text: str) -> str:
     """Text that is safe for a journal, log or report."""
     for name, value in os.environ.items():
-        if len(value) > 5 and _SECRET_NAMES.fullmatch(name):
+        if len(value) > 5 and is_secret(name):
             text = text.replace(value, "***")
     text = re.sub(r"(?<=://)[^/\s]*@", "", text)
     return re.sub(

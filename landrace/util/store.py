@@ -4,11 +4,10 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import Any
 
+from landrace.util import s3
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError
 from landrace.util.files import atomic_write, is_scratch, remove
@@ -16,21 +15,6 @@ from landrace.util.files import atomic_write, is_scratch, remove
 
 def is_remote(location: object) -> bool:
     return "://" in str(location)
-
-
-@cache
-def _s3(bucket: str) -> Any:
-    from pyarrow import fs
-
-    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
-    return fs.S3FileSystem(
-        endpoint_override=endpoint,
-        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
-        connect_timeout=10,
-        request_timeout=60,
-        allow_delayed_open=True,
-    )
 
 
 def _local_entries(folder: Path, top: str) -> Iterator[tuple[str, tuple[int, float]]]:
@@ -43,7 +27,7 @@ def _local_entries(folder: Path, top: str) -> Iterator[tuple[str, tuple[int, flo
 
 
 class Store:
-    """Files by relative name. A write is whole or absent; there is no append and no lock."""
+    """Files by relative name. A write is whole or absent, and there is no append."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         text = os.fspath(location)
@@ -70,10 +54,6 @@ class Store:
             return self.folder.resolve().is_relative_to(other.folder.resolve())
         return f"{self}/".startswith(f"{other}/")
 
-    @property
-    def _bucket(self) -> Any:
-        return _s3(self.location.split("/")[2])
-
     def _path(self, name: str) -> str:
         # Names come from journals, and a journal may be someone else's.
         if ".." in PurePosixPath(name).parts or "\\" in name:
@@ -83,14 +63,17 @@ class Store:
     def read(self, name: str) -> bytes:
         if self.folder:
             return Path(self._path(name)).read_bytes()
-        with self._bucket.open_input_stream(self._path(name), compression=None) as stream:
-            return bytes(stream.read())
+        return s3.read(self._path(name))
+
+    def read_if_there(self, name: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return self.read(name)
+        return None
 
     def write(self, name: str, content: bytes, durable: bool = False) -> None:
         """With `durable`, a local file's content is on the disk before it gets its name."""
         if not self.folder:
-            with self._bucket.open_output_stream(self._path(name), compression=None) as stream:
-                stream.write(content)
+            s3.write(self._path(name), content)
             return
         with atomic_write(Path(self._path(name))) as scratch, scratch.open("wb") as file:
             file.write(content)
@@ -98,23 +81,30 @@ class Store:
                 file.flush()
                 os.fsync(file.fileno())
 
+    def replace(self, name: str, old: bytes | None, new: bytes, durable: bool = False) -> bool:
+        """Write only if the file still holds `old`, which is None for no file.
+
+        S3 does this in one step, so a write that an outage has held up overwrites nobody.
+        """
+        if not self.folder:
+            return s3.replace(self._path(name), old, new)
+        if unchanged := self.read_if_there(name) == old:
+            self.write(name, new, durable)
+        return unchanged
+
     def upload(self, source: Path, name: str) -> None:
         if self.folder:
             with atomic_write(Path(self._path(name))) as scratch:
                 shutil.copyfile(source, scratch)
             return
-        from pyarrow import fs
-
-        fs.copy_files(str(source), self._path(name), destination_filesystem=self._bucket)
+        s3.upload(self._path(name), source)
 
     def download(self, name: str, target: Path) -> None:
         with atomic_write(target) as scratch:
             if self.folder:
                 shutil.copyfile(self._path(name), scratch)
-                return
-            from pyarrow import fs
-
-            fs.copy_files(self._path(name), str(scratch), source_filesystem=self._bucket)
+            else:
+                s3.download(self._path(name), scratch)
 
     @contextmanager
     def local(self, name: str) -> Iterator[Path]:
@@ -131,15 +121,7 @@ class Store:
         top = self._path(prefix)
         if self.folder:
             return dict(_local_entries(self.folder, top))
-        from pyarrow import fs
-
-        selector = fs.FileSelector(top, allow_not_found=True, recursive=True)
-        found = self._bucket.get_file_info(selector)
-        return {
-            f"{prefix}{info.path[len(top) :]}".lstrip("/"): (info.size, info.mtime_ns / 1e9)
-            for info in found
-            if info.is_file
-        }
+        return {f"{prefix}/{name}".lstrip("/"): found for name, found in s3.entries(top).items()}
 
     def names(self, prefix: str = "") -> list[str]:
         """The files below `prefix`, sorted, without unfinished writes."""
@@ -157,7 +139,7 @@ class Store:
         """Whether there is a file of this name. A folder does not count."""
         if self.folder:
             return Path(self._path(name)).is_file()
-        return bool(self._bucket.get_file_info(self._path(name)).is_file)
+        return s3.entry(self._path(name)) is not None
 
     def delete(self, name: str) -> None:
         """Remove a file, or everything below a prefix. What is already gone is no error."""
@@ -165,7 +147,12 @@ class Store:
             remove(Path(self._path(name)))
             return
         for entry in [name] if self.exists(name) else self.entries(name):
-            self._bucket.delete_file(self._path(entry))
+            s3.delete(self._path(entry))
+
+    def abort_uploads(self) -> None:
+        """Drop the parts of uploads that were cut off. Only S3 has them."""
+        if not self.folder:
+            s3.abort_uploads(self._path(""))
 
     def remove_if_empty(self, prefix: str) -> None:
         """Remove a folder that holds nothing. S3 has no such thing."""

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from landrace.util.errors import InputError
 
@@ -19,31 +19,63 @@ BYTE_UNITS = {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12}
 MILLISECOND_UNITS = {"": 1.0, "ms": 1.0, "s": 1e3}
 
 
+class Spent(NamedTuple):
+    """What a run has used, in each unit that a budget can have."""
+
+    seconds: float = 0.0
+    gpu_seconds: float = 0.0
+    epochs: int = 0
+
+
+def _seconds(plain: str) -> float:
+    """Not a number, if the text is no time."""
+    if len(plain) >= 40 or not re.fullmatch(rf"(?:{_NUMBER}[a-z]+)+", plain):
+        return math.nan
+    parts = re.findall(rf"{_NUMBER}([a-z]+)", plain)
+    return sum(float(number) * _SECONDS.get(unit, math.nan) for number, unit in parts)
+
+
+def parse_duration(text: object) -> float:
+    """The seconds of a time such as `1h30m`."""
+    if (seconds := _seconds(str(text).lower().replace(" ", ""))) > 0:
+        return seconds
+    raise InputError(f"{text!r} is not a time. Write it like 15m, 2h or 1h30m.")
+
+
 @dataclass(frozen=True)
 class Budget:
-    """What a search may spend over all its starts: wall time, or the epochs of all trainings."""
+    """What a search may spend over all its starts: wall time, GPU time, or epochs."""
 
     amount: float
-    unit: Literal["seconds", "epochs"]
+    unit: Literal["seconds", "gpu_seconds", "epochs"]
 
     @classmethod
     def parse(cls, text: str) -> "Budget":
-        """Read a budget such as `15m`, `1h30m` or `300epochs`."""
+        """Read a budget such as `15m`, `1h30m`, `20gpuh` or `300epochs`."""
         plain = text.lower().replace(" ", "")
         if (match := re.fullmatch(r"(\d{1,9})epochs?", plain)) and int(match[1]):
             return cls(int(match[1]), "epochs")
-        if len(plain) < 40 and re.fullmatch(rf"(?:{_NUMBER}[a-z]+)+", plain):
-            parts = re.findall(rf"{_NUMBER}([a-z]+)", plain)
-            seconds = sum(float(number) * _SECONDS.get(unit, math.nan) for number, unit in parts)
-            if seconds > 0:
-                return cls(seconds, "seconds")
-        raise InputError(f"{text!r} is not a budget. Write it like 15m, 2h, 1h30m or 300epochs.")
+        time, on_gpus = re.subn(r"(?<=\d)[-_]?gpu[-_]?", "", plain, count=1)
+        if (seconds := _seconds(time)) > 0:
+            return cls(seconds, "gpu_seconds" if on_gpus else "seconds")
+        raise InputError(
+            f"{text!r} is not a budget. Write it like 15m, 2h, 1h30m, 20gpuh or 300epochs."
+        )
 
     @property
     def timed(self) -> bool:
-        return self.unit == "seconds"
+        return self.unit != "epochs"
+
+    def used(self, spent: Spent) -> float:
+        return float(getattr(spent, self.unit))
+
+    def pace(self, gpus: int) -> int:
+        """How much of a timed budget a second takes."""
+        return max(1, gpus) if self.unit == "gpu_seconds" else 1
 
     def __str__(self) -> str:
+        if self.unit == "gpu_seconds":
+            return f"{self.amount / 3600:g}gpuh"
         return duration(self.amount) if self.timed else f"{self.amount:.0f}epochs"
 
 

@@ -1,1 +1,1 @@
-"""`search`, `train` and `compare`, on one shared start-up."""
+"""`search`, `train`, `compare` and `tune`, on one shared start-up."""

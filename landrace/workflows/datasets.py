@@ -1,7 +1,9 @@
 """A run's data: split afresh for a new run, and as it was recorded for one that resumes."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from landrace.data.dataset import Dataset
 from landrace.data.loading import fold_datasets, load_dataset
@@ -10,6 +12,7 @@ from landrace.data.reading import read_dataset, samples_of
 from landrace.data.sources.detect import list_images, places_of, published_folds
 from landrace.data.sources.listing import Entry
 from landrace.data.survey import survey
+from landrace.deploy.earlier import EarlierFolder
 from landrace.recipes.recipe import DataOptions
 from landrace.runs.layout import MANIFEST
 from landrace.runs.manifest import ImageRecord, Manifest
@@ -17,7 +20,15 @@ from landrace.runs.records import READER
 from landrace.runs.state import RunState
 from landrace.util.errors import InputError, some
 from landrace.workflows.request import Request
-from landrace.workflows.workflow import Workflow
+
+
+class DataChoice(NamedTuple):
+    """How a command wants its data read and split."""
+
+    options: DataOptions
+    seed: int
+    folds: int
+    earlier: Callable[[], EarlierFolder | None]
 
 
 def _same_image(then: ImageRecord, now: ImageRecord) -> bool:
@@ -91,22 +102,22 @@ def _resumed(state: RunState, stored: Manifest, options: DataOptions, request: R
     return dataset
 
 
-def _fold_options(workflow: Workflow, request: Request) -> list[DataOptions]:
+def _fold_options(choice: DataChoice, request: Request) -> list[DataOptions]:
     """Those that choose each of the owner's folds, if a cross-validation has just as many."""
-    options, _ = workflow.data_settings()
-    wanted = workflow.folds > 1 and options.fold is None
+    options = choice.options
+    wanted = choice.folds > 1 and options.fold is None
     names = published_folds(request.data, options) if wanted else []
-    usable = len(names) == workflow.folds and all(map(str.isdecimal, names))
+    usable = len(names) == choice.folds and all(map(str.isdecimal, names))
     return [replace(options, fold=int(name)) for name in names if usable]
 
 
 def datasets_of(
-    workflow: Workflow, state: RunState, request: Request
+    choice: DataChoice, state: RunState, request: Request
 ) -> tuple[Dataset, list[Dataset]]:
     """The data with its split, and with that of each fold. An existing run keeps its own."""
-    (options, seed), progress = workflow.data_settings(), request.observer.progress
+    options, seed, progress = choice.options, choice.seed, request.observer.progress
     current = not state.exists or state.head.data.reader == READER
-    published = _fold_options(workflow, request) if current else []
+    published = _fold_options(choice, request) if current else []
     if state.exists and state.store.exists(MANIFEST):
         stored = Manifest.read(state.store)
         dataset = _resumed(state, stored, [*published, options][0], request)
@@ -122,11 +133,11 @@ def datasets_of(
         folds[0].notes.append(f"The {len(folds)} folds are the owner's.")
         return folds[0], folds
     else:
-        seen = earlier.seen if (earlier := workflow.earlier()) else None
+        seen = earlier.seen if (earlier := choice.earlier()) else None
         dataset = load_dataset(request.data, options, seed, progress, seen)
         if state.exists and dataset.fingerprint != state.head.data.fingerprint:
             raise InputError(
                 f"The data has changed since {state.store} began. Choose another --out."
             )
-    several = workflow.folds > 1
-    return dataset, fold_datasets(dataset, workflow.folds, options, seed) if several else []
+    several = choice.folds > 1
+    return dataset, fold_datasets(dataset, choice.folds, options, seed) if several else []

@@ -1,6 +1,7 @@
 """`train` and `compare`: recipes that are given, each trained in full and tested."""
 
 from dataclasses import replace
+from typing import Literal
 from uuid import uuid4
 
 from landrace.config import Operation
@@ -17,22 +18,20 @@ from landrace.scheduling.scheduler import Scheduler
 from landrace.util.errors import InputError
 from landrace.util.machine import cores
 from landrace.util.units import Budget
+from landrace.workflows.images import ImageWorkflow
 from landrace.workflows.inputs import Needs, fetch_weights
 from landrace.workflows.request import Request
 from landrace.workflows.resume import check_same_recipes
-from landrace.workflows.workflow import Workflow
 
 
-class _Fixed(Workflow):
+class _Fixed(ImageWorkflow):
+    command: Literal["train", "compare"]
+
     def __init__(
         self, request: Request, recipes: dict[str, Recipe], operation: Operation, folds: int = 1
     ) -> None:
-        self._request, self._recipes, self.operation, self.folds = (
-            request,
-            recipes,
-            operation,
-            folds,
-        )
+        self.request, self.operation = request, operation
+        self._recipes, self.folds = recipes, folds
         self.most_jobs = len(recipes) * folds
         self.unset_rates: set[str] = set()
         """Recipes whose learning rate is a default, which a run keeps when the default changes."""
@@ -72,8 +71,8 @@ class _Fixed(Workflow):
     def needs(self, state: RunState) -> Needs:
         return Needs.of(self._recipes.values())
 
-    def head(self, data: DataSummary, pool: Pool) -> Created:
-        self._check_batch_divides(data, pool)
+    def head(self, pool: Pool) -> Created:
+        self._check_batch_divides(data := self.data, pool)
         fetch_weights(Needs.of(self._recipes.values()).weights)
         made = Created(uuid4().hex, self.command, data, recipes=self._recipes, folds=self.folds)
         made.earlier = folder.model if (folder := self.earlier()) else None
@@ -87,9 +86,9 @@ class _Fixed(Workflow):
                 "which need two images each. Use fewer workers."
             )
 
-    def begin(self, state: RunState, pool: Pool) -> tuple[Budget | None, bool]:
+    def announce(self, state: RunState, pool: Pool) -> tuple[Budget | None, bool]:
         self._check_batch_divides(state.head.data, pool)
-        say = self._request.observer.say
+        say = self.request.observer.say
         if self.folds > 1:
             say(f"That split is set aside for {self.folds} folds over all the images.")
         say(f"Training on {pool.describe()}.")

@@ -1,10 +1,11 @@
 """How a run tells its caller what is happening."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from landrace.runs.events import Event
-    from landrace.scheduling.jobs import Jobs
+    from landrace.runs.recorder import Recorder
 
 
 class Observer:
@@ -16,8 +17,8 @@ class Observer:
     def progress(self, task: str, done: int, total: int) -> None:
         """A long step before the training."""
 
-    def watch(self, jobs: "Jobs") -> None:
-        """Training is about to start. `jobs` has the state, the clock and the running tasks."""
+    def watch(self, recorder: "Recorder[Any]", out: Mapping[str, int]) -> None:
+        """Training is about to start. `out` has the epochs so far of each running task."""
 
     def recorded(self, event: "Event") -> None:
         """An entry was added to the journal."""

@@ -4,12 +4,25 @@ from typing import Any
 
 from landrace.config import SearchSettings
 from landrace.recipes.recipe import Recipe
+from landrace.runs.base_state import BaseState
 from landrace.runs.state import RunState
 from landrace.util.errors import InputError, some
+from landrace.util.units import Budget
 from landrace.util.yamlfile import flatten
 
+DEFAULT_BUDGET = Budget(30 * 60, "seconds")
 
-def _refuse_differences(state: RunState, then: dict[str, Any], now: dict[str, Any]) -> None:
+
+def resumed_budget(state: BaseState, asked: Budget | None) -> tuple[Budget, bool]:
+    """The budget from here on, and whether it extends the run."""
+    earlier = state.budget or DEFAULT_BUDGET
+    if asked and earlier.unit != asked.unit:
+        raise InputError(f"{state.store} has a budget of {earlier}, so give the new one in kind.")
+    budget = asked or earlier
+    return budget, budget.amount > max(earlier.amount, earlier.used(state.spent))
+
+
+def refuse_differences(state: BaseState, then: dict[str, Any], now: dict[str, Any]) -> None:
     differences = [
         f"{key} was {then.get(key, 'not set')} and is now {now.get(key, 'not set')}"
         for key in sorted(then.keys() | now.keys())
@@ -33,7 +46,7 @@ def stored_settings(state: RunState, asked: SearchSettings) -> SearchSettings:
     then, now = (
         {k: v for k, v in flatten(s.identity()).items() if k in given} for s in (stored, asked)
     )
-    _refuse_differences(state, then, now)
+    refuse_differences(state, then, now)
     return asked.model_copy(update={name: getattr(stored, name) for name in stored.identity()})
 
 
@@ -42,4 +55,4 @@ def check_same_recipes(state: RunState, recipes: dict[str, Recipe], folds: int) 
         flatten({"folds": count, "recipes": {name: r.to_dict() for name, r in named.items()}})
         for named, count in ((state.head.recipes, state.head.folds), (recipes, folds))
     )
-    _refuse_differences(state, then, now)
+    refuse_differences(state, then, now)

@@ -1,31 +1,27 @@
-"""The steps that `search`, `train` and `compare` share, from taking the run to ending it."""
+"""The steps that every command that trains shares, from taking the run to ending it."""
 
 import errno
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from pathlib import Path
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from typing import Any
 
+from landrace.config import Operation
 from landrace.execution.pool import LocalPool, Pool
-from landrace.reports.words import data_lines, earlier_lines
-from landrace.runs.earlier import EARLIER_WEIGHTS
-from landrace.runs.events import Created, Ended, MirrorSettings, Started
+from landrace.runs.base_state import BaseState
+from landrace.runs.events import Ended, Event, MirrorSettings, Started
 from landrace.runs.journal import is_run
-from landrace.runs.recorder import Recorder
-from landrace.runs.state import RunState
+from landrace.runs.recorder import Recorder, State
 from landrace.tracking.location import mirror_target
 from landrace.tracking.process import MirrorProcess
-from landrace.train.tasks import WorkerContext
+from landrace.train.shared_files import remove_inputs
+from landrace.util import s3
 from landrace.util.cache_folder import cache_in_use
 from landrace.util.errors import InputError, LandraceError
 from landrace.util.guards import without_secrets
 from landrace.util.store import Store
 from landrace.util.versions import versions
-from landrace.workflows.claim import check_destination, claim
-from landrace.workflows.datasets import datasets_of
-from landrace.workflows.inputs import prepare_context
-from landrace.workflows.observer import Observer
+from landrace.workflows.claim import check_command, check_destination, claim
 from landrace.workflows.request import Request
 from landrace.workflows.workflow import Workflow
 
@@ -34,20 +30,25 @@ _MIRROR_DELAY_SECONDS = 8
 _MIRROR_PATIENCE_SECONDS, _MIRROR_PATIENCE_ON_ERROR_SECONDS = 90, 3
 
 
-def _open_pool(stack: ExitStack, workflow: Workflow, observer: Observer) -> Pool:
+def joins_a_cluster(operation: Operation) -> bool:
+    return bool(operation.address or os.environ.get("RAY_ADDRESS"))
+
+
+def _open_pool(stack: ExitStack, workflow: Workflow[Any], request: Request) -> Pool:
     operation = workflow.operation
-    if operation.address or os.environ.get("RAY_ADDRESS"):
+    if joins_a_cluster(operation):
         from landrace.execution.cluster import ClusterPool
 
-        pool: Pool = ClusterPool(stack, operation, workflow.most_jobs, observer.say)
+        pool: Pool = ClusterPool(stack, operation, workflow.most_jobs, request.observer.say)
     else:
         pool = LocalPool(stack, operation, workflow.most_jobs)
     pool.check_gpus()
+    pool.count_on(request.clock)
     return pool
 
 
-def _started(workflow: Workflow, state: RunState, pool: Pool) -> Started:
-    budget, extends = workflow.begin(state, pool)
+def _started(workflow: Workflow[State], recorder: Recorder[State], pool: Pool) -> Started:
+    budget, extends = workflow.begin(recorder, pool)
     return Started(
         budget=budget,
         extends=extends,
@@ -56,36 +57,13 @@ def _started(workflow: Workflow, state: RunState, pool: Pool) -> Started:
         hardware=pool.describe(),
         versions=versions(),
         mlflow=MirrorSettings(**workflow.operation.mlflow.model_dump(by_alias=True)),
-        tracking_uri=without_secrets(mirror_target(state)),
+        tracking_uri=without_secrets(mirror_target(recorder.state)),
+        gpus=pool.gpus,
+        gpu_price=workflow.operation.gpu_price or recorder.state.start.gpu_price,
     )
 
 
-def _execute(
-    workflow: Workflow, recorder: Recorder, context: WorkerContext, pool: Pool, request: Request
-) -> None:
-    from landrace.train import worker
-
-    observer, perform = request.observer, request.perform or worker.perform
-    try:
-        pool.open(context)
-        scheduler = workflow.scheduler(recorder)
-        observer.watch(scheduler.jobs)
-        if workflow.shares_each_job(pool):
-            from landrace.execution.distributed import run_distributed
-
-            run_distributed(scheduler, context, pool, perform)
-        else:
-            from landrace.execution.tune import run_on_tune
-
-            hang_seconds = workflow.operation.hang_seconds
-            run_on_tune(scheduler, context, pool, perform, hang_seconds, observer.say)
-    finally:
-        with suppress(OSError):
-            recorder.state.store.delete(context.scratch)
-    context.remove_inputs()
-
-
-def _start_mirror(stack: ExitStack, state: RunState) -> MirrorProcess:
+def _start_mirror(stack: ExitStack, state: BaseState) -> MirrorProcess:
     mirror = MirrorProcess(state, mirror_target(state), delay_seconds=_MIRROR_DELAY_SECONDS)
     stack.callback(mirror.stop)
     return mirror
@@ -101,7 +79,7 @@ def _finish_mirror(mirror: MirrorProcess, patience_seconds: float, request: Requ
 
 @contextmanager
 def _journalling_the_end(
-    recorder: Recorder, mirror: MirrorProcess, request: Request
+    recorder: Recorder[Any], mirror: MirrorProcess, request: Request
 ) -> Iterator[None]:
     try:
         yield
@@ -111,12 +89,12 @@ def _journalling_the_end(
             recorder.record(
                 Ended("failed" if failed else "interrupted", without_secrets(str(error)))
             )
+            remove_inputs(recorder.state.store)
             _finish_mirror(mirror, _MIRROR_PATIENCE_ON_ERROR_SECONDS, request)
         raise
-    recorder.record(Ended("finished"))
 
 
-def _create(stack: ExitStack, recorder: Recorder, head: Created, claimed: bool) -> None:
+def _create(stack: ExitStack, recorder: Recorder[Any], head: Event, claimed: bool) -> None:
     if not claimed:
         claim(stack, recorder)
     if recorder.state.exists:
@@ -124,56 +102,46 @@ def _create(stack: ExitStack, recorder: Recorder, head: Created, claimed: bool) 
     recorder.record(head)
 
 
-def _run(stack: ExitStack, workflow: Workflow, recorder: Recorder, request: Request) -> None:
+def _run(
+    stack: ExitStack, workflow: Workflow[State], recorder: Recorder[State], request: Request
+) -> None:
     state, observer = recorder.state, request.observer
     # A new run's folder is taken only once it has a plan, so that a mistake leaves nothing.
     if claimed := is_run(state.store):
+        check_command(state.store, workflow.command)
         claim(stack, recorder)
     if state.exists:
-        if state.head.command != workflow.command:
-            raise InputError(
-                f"{state.store} holds a {state.head.command} run. Choose another --out."
-            )
         workflow.adopt(state)
-    dataset, folds = datasets_of(workflow, state, request)
+    workflow.read_inputs(state)
     if not workflow.has_work(state):
         workflow.conclude(state)
         _finish_mirror(_start_mirror(stack, state), _MIRROR_PATIENCE_SECONDS, request)
         return
 
-    name = Path(Store(request.data).name).name.split(".")[0] or "data"
-    data = state.head.data if state.exists else replace(dataset.summary(), name=name)
-    for line in data_lines(data, dataset.skipped):
-        observer.say(line)
-    pool = _open_pool(stack, workflow, observer)
+    workflow.introduce(state)
+    pool = _open_pool(stack, workflow, request)
     if state.exists:
         observer.say(f"Resuming {state.store}.")
     else:
-        _create(stack, recorder, workflow.head(data, pool), claimed)
-    if state.head.earlier and not state.store.exists(EARLIER_WEIGHTS):
-        if not (earlier := workflow.earlier()):
-            raise InputError(f"{state.store} needs the model folder that it began with.")
-        earlier.copy_into(state)
-    for line in earlier_lines(state):
-        observer.say(line)
-    # On every start, since files may have been renamed.
-    dataset.manifest(folds).write(state.store)
-
-    recorder.record(_started(workflow, state, pool))
+        _create(stack, recorder, workflow.head(pool), claimed)
+    recorder.record(_started(workflow, recorder, pool))
     mirror = _start_mirror(stack, state)
-    with _journalling_the_end(recorder, mirror, request):
-        context = prepare_context(state, pool, folds or [dataset], workflow.needs(state), observer)
-        _execute(workflow, recorder, context, pool, request)
+    with _journalling_the_end(recorder, mirror, request), s3.waiting_out_outages():
+        workflow.execute(recorder, pool)
+        remove_inputs(state.store)
+        recorder.record(Ended("finished"))
     workflow.conclude(state)
     _finish_mirror(mirror, _MIRROR_PATIENCE_SECONDS, request)
 
 
-def run_workflow(workflow: Workflow, request: Request) -> RunState:
+def run_workflow(workflow: Workflow[State], request: Request) -> State:
     """Start a run, or resume it, and see it to its end."""
-    state = RunState(Store(request.out))
     try:
-        check_destination(state.store, request.data)
-        with cache_in_use(), ExitStack() as stack:
+        state = workflow.new_state(Store(request.out))
+        check_destination(state.store)
+        # S3 has just answered, so from here on an error is an outage and not a wrong address.
+        patience = nullcontext() if state.store.folder else s3.waiting_out_outages()
+        with cache_in_use(), ExitStack() as stack, patience:
             recorder = Recorder(state, request.clock, after_write=request.observer.recorded)
             _run(stack, workflow, recorder, request)
     except OSError as error:

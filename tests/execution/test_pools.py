@@ -15,12 +15,14 @@ import yaml
 from ray import cloudpickle
 
 from landrace.config import Operation
+from landrace.execution.autoscaler import Requester
 from landrace.execution.capacity import capacity, fits, size_pool
-from landrace.execution.cluster import ClusterPool, Requester, inspect_node
+from landrace.execution.cluster import ClusterPool, inspect_node
+from landrace.execution.job_script import JobScript
 from landrace.execution.pool import LocalPool
-from landrace.execution.submit import job_script
-from landrace.train.tasks import SharedFile
+from landrace.train.shared_files import SharedFile
 from landrace.util.errors import InputError, LandraceError
+from landrace.util.machine import free_memory, memory_share
 from landrace.util.versions import versions
 from tests.support.commands import ROOT, cli, wait_for
 from tests.support.searches import search_in_process
@@ -69,7 +71,7 @@ def test_a_submitted_command_arrives_word_for_word(tmp_path, monkeypatch):
     (tmp_path / "s.yaml").write_text("seed: 3")
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "it's `id`")
     words = ["search", "s3://b/$(id); x", "--out=s3://b/run", "--config", str(tmp_path / "s.yaml")]
-    (tmp_path / "job.sh").write_text(job_script(words, "job")[0])
+    (tmp_path / "job.sh").write_text(JobScript.of(words, "job").text())
     environment = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:{os.defpath}"}
     printed = subprocess.check_output(["sh", tmp_path / "job.sh"], env=environment, text=True)
     assert printed.splitlines() == ["it's `id`", "s3://b/$(id); x", "seed: 3"]
@@ -133,3 +135,29 @@ def test_each_job_has_a_gpu_of_its_own_and_the_request_for_nodes_ends(
     together = [(a[0], b[0]) for a, b in combinations(jobs, 2) if a[1] < b[2] and b[1] < a[2]]
     assert {job[0] for job in jobs} == {"0", "1"}
     assert together and all(first != second for first, second in together)
+
+
+def test_tokens_go_along_only_where_nobody_can_read_them(monkeypatch):
+    for name in ("HF_TOKEN", "DATABRICKS_TOKEN", "DATABRICKS_HOST"):
+        monkeypatch.setenv(name, f"value-of-{name}")
+    words = ["search", "x", "--out", "s3://b/run"]
+    assert JobScript.of(words, "job").text().count("value-of-") == 3
+    in_the_clear = JobScript.of(words, "job", with_secrets=False)
+    assert in_the_clear.text().count("value-of-") == 1 and "HF_TOKEN" in in_the_clear.notes[0]
+
+
+@pytest.mark.parametrize("address", ["http://127.0.0.1:9", "ray://127.0.0.1:9"])
+def test_an_address_for_other_machines_leads_to_submit(address):
+    with pytest.raises(InputError, match="landrace submit http://127.0.0.1:"):
+        ClusterPool(ExitStack(), Operation(address=address), 1, print)
+
+
+def test_a_slurm_job_takes_only_what_it_was_given(monkeypatch):
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    pool = LocalPool(ExitStack(), Operation())
+    assert (pool.workers, pool.threads, pool.gpus) == (1, 1, 0)
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    assert free_memory() == memory_share(1) == 100 * 2**20

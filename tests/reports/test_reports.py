@@ -13,8 +13,8 @@ import landrace
 from landrace.deploy import onnx
 from landrace.reports.comparison import Comparison
 from landrace.reports.html import Report
+from landrace.runs.base_state import TimelinePoint
 from landrace.runs.records import SplitCounts
-from landrace.runs.state import TimelinePoint
 from landrace.util.text import latex_text, to_csv
 from tests.support.commands import cli, cli_json
 

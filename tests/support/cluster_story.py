@@ -1,5 +1,6 @@
 """The commands of docs/cluster.md, with a worker and then the head dying on the way."""
 
+import io
 import json
 import os
 import shlex
@@ -7,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from collections import Counter
 from pathlib import Path
 
@@ -16,7 +18,7 @@ import msgspec
 from landrace.runs.journal import Journal
 from landrace.util.store import Store
 from tests.support import lab
-from tests.support.commands import ROOT, cli, cli_json, wait_for
+from tests.support.commands import ROOT, cli, cli_json, own_training, wait_for
 
 RUN = "s3://lab/runs/beans"
 SEARCH = """
@@ -39,14 +41,31 @@ def ray(*words):
     return done.stdout
 
 
-def events(kind):
+def events(kind, run=RUN):
     return [
-        e for e in map(msgspec.to_builtins, Journal(Store(RUN)).read_new()) if e["kind"] == kind
+        e for e in map(msgspec.to_builtins, Journal(Store(run)).read_new()) if e["kind"] == kind
     ]
 
 
 def slowly(condition):
     return lambda: time.sleep(0.5) or condition()
+
+
+def tune_with_a_worker_dying(folder, cluster, dying):
+    run, words = "s3://lab/runs/own", ["--epochs", 6, "--budget", "90epochs", "--gpus", 0]
+    cli("submit", cluster, "tune", own_training(folder), "--out", run, *words, cwd=ROOT)
+    wait_for(slowly(lambda: len(events("tuning result", run)) > 11))
+    dying.pull_the_plug()
+    wait_for(slowly(lambda: events("ended", run)))
+    status = cli_json("status", run)
+    assert status["state"] == "finished" and not any(c["failure"] for c in status["candidates"])
+    assert len(events("tuning job", run)) == len(events("tuning result", run))
+    cli("export", run, "--to", folder / "own")
+    assert len((folder / "own/files/nodes.txt").read_text().split()) == 6
+    stored = Store(run)
+    folders = (zipfile.ZipFile(io.BytesIO(stored.read(n))) for n in stored.names("checkpoints"))
+    nodes = {node for archive in folders for node in archive.read("nodes.txt").split()}
+    assert nodes == {b"node11", b"node12"}
 
 
 def main(folder, data, weights):
@@ -117,7 +136,7 @@ def main(folder, data, weights):
     submit()
     wait_for(
         slowly(
-            lambda: all(list(m.home.glob(".cache/landrace/fetched/*.npy")) for m in (first, second))
+            lambda: all(list(m.home.glob(".cache/landrace/images/*.npy")) for m in (first, second))
         ),
         400,
     )
@@ -131,7 +150,7 @@ def main(folder, data, weights):
     before = events("result")
     assert not events("ended")
     fetched = {
-        path: path.stat().st_mtime for path in second.home.glob(".cache/landrace/fetched/*[ys]")
+        path: path.stat().st_mtime for path in second.home.glob(".cache/landrace/fetched/*s")
     }
     assert len(fetched) == 2 and not list(head.home.glob(".cache/landrace/fetched/*"))
 
@@ -164,6 +183,10 @@ def main(folder, data, weights):
         )
         assert "s $HOME" in reply, reply
         tunnel.kill()
+
+    step("a user's own training; a worker dies")
+    tune_with_a_worker_dying(folder, cluster, first)
+    first.boot()
 
     step("ray down")
     ray("down", cluster, "--yes")

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -19,10 +20,10 @@ def flags(settings):
     ]
 
 
-def cli(*words, code=0, **options):
+def cli(*words, code=0, tracebacks=False, **options):
     done = subprocess.run([*LANDRACE, *map(str, words)], capture_output=True, text=True, **options)
     assert done.returncode == code, done.stderr
-    assert "Traceback" not in done.stderr
+    assert tracebacks or "Traceback" not in done.stderr
     return done
 
 
@@ -45,3 +46,9 @@ def wait_for(condition, seconds=180):
 def example(page, marker, language="python"):
     blocks = re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     return next(block for block in blocks if marker in block)
+
+
+def own_training(folder):
+    """A copy of `slow_training.py` in a folder of its own."""
+    (folder / "code").mkdir()
+    return Path(shutil.copy(ROOT / "tests/support/slow_training.py", folder / "code"))

@@ -44,7 +44,7 @@ class SimulatedSearch:
     def __init__(self, folder, planner, budget, slowness=1.0):
         self.store, self.planner, self.budget = Store(folder), planner, Budget.parse(budget)
         self.slowness, self.stored_views, self.begun = slowness, {}, set()
-        self.saved_seconds = {}
+        self.saved_seconds, self.live_workers = {}, planner.workers
 
     def perform(self, task, state):
         if isinstance(task, TestTask):
@@ -129,9 +129,10 @@ class SimulatedSearch:
             recorder.record(head)
         self.budget = Budget.parse(budget) if budget else self.budget
         recorder.record(Started(self.budget, bool(budget), self.planner.workers, 1))
+        clock.count_workers(self.live_workers, 0)
         scheduler, out = search_scheduler(recorder, problem, self.measure_latency, finish), []
         while True:
-            while len(out) < self.planner.workers and (task := scheduler.next_task()):
+            while len(out) < self.live_workers and (task := scheduler.next_task()):
                 # A lost job goes on from its checkpoint.
                 saved = self.saved_seconds.pop(task.training, 0)
                 longer = replace(task, seconds=task.seconds + saved) if saved else task

@@ -16,7 +16,7 @@ from PIL import Image
 
 import landrace
 from landrace.runs.events import MirrorSettings
-from landrace.tracking.mirror import Mirror
+from landrace.tracking.mirror import mirror_of
 from tests.support.commands import cli_json, example
 from tests.support.servers import free_port, serving
 
@@ -83,7 +83,7 @@ def test_the_alias_moves_only_to_a_higher_score_on_the_same_split(searched, tmp_
         state.trainings, state.rounds = {winner.id: winner}, [{name: winner.id}]
         winner.history[-1] = replace(winner.history[-1], val_macro_f1=score)
         winner.repeats = [winner] * (seeds - 1)
-        mirror = Mirror(state, uri)
+        mirror = mirror_of(state, uri)
         mirror.sync()
         return int(
             mirror.client.get_model_version_by_alias(

@@ -2,17 +2,22 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import mlflow
 import psutil
 import pytest
 
-from landrace.runs.events import JobStarted
+import landrace
+from landrace.runs.events import JobStarted, MirrorSettings
+from landrace.tracking.registry import log_and_register
+from landrace.tracking.writer import experiment_name
 from landrace.workflows.observer import Observer
-from tests.support.commands import cli, journal, wait_for
+from tests.support.commands import cli, cli_json, journal, wait_for
 from tests.support.searches import search_in_process
 from tests.support.servers import free_port, serving
 
@@ -76,3 +81,38 @@ def test_a_deleted_database_is_rebuilt_during_the_search(leaves, tmp_path):
     assert not [
         child for child in psutil.Process().children() if "mirror" in " ".join(child.cmdline())
     ]
+
+
+def test_refused_artifacts_stop_nothing_else_and_are_sent_later(searched, tmp_path):
+    run, uri = shutil.copytree(searched[0], tmp_path / "run"), f"sqlite:///{tmp_path}/team.db"
+    client, blocked = mlflow.MlflowClient(uri, uri), tmp_path / "artifacts"
+    experiment = client.create_experiment("leaves", (blocked / "leaves").as_uri())
+    blocked.write_text("in the way")
+    environment = os.environ | {"MLFLOW_TRACKING_URI": uri}
+    assert "Not a directory" in cli("sync", run, code=1, env=environment).stderr
+    runs = client.search_runs([experiment])
+    assert len(runs) == len(cli_json("status", run)["candidates"]) + 1
+    assert {r.info.status for r in runs} == {"FINISHED"}
+    assert sum("landrace.problem" in r.data.tags for r in runs) == 3
+    blocked.unlink()
+    cli("sync", run, env=environment)
+    assert not any("landrace.problem" in r.data.tags for r in client.search_runs([experiment]))
+    assert len(client.search_model_versions()) == 2
+
+
+def test_databricks_gets_names_that_it_takes(searched, monkeypatch):
+    assert experiment_name("leaves", "databricks://work") == "/Shared/leaves"
+    assert experiment_name("/Users/me/leaves", "databricks") == "/Users/me/leaves"
+    state = landrace.open_run(searched[0]).state
+    monkeypatch.setattr(mlflow, "get_registry_uri", lambda: "databricks-uc")
+    client = Mock(
+        **{"get_run.return_value.data.tags": {"landrace.model": str(state.winner.epochs)}}
+    )
+    with pytest.raises(landrace.LandraceError, match="CATALOG.SCHEMA.NAME"):
+        log_and_register(client, state, state.winner, "run")
+    state.start.mlflow = MirrorSettings(model_name="lab.plants.leaves")
+    client.search_model_versions.return_value = []
+    client.get_model_version_by_alias.return_value = None
+    log_and_register(client, state, state.winner, "run")
+    name = f"lab.plants.leaves-{state.winner.family}"
+    client.search_model_versions.assert_called_once_with(f"name='{name}'")

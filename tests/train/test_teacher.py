@@ -19,7 +19,8 @@ from landrace.runs.checkpoints import load_latest
 from landrace.train import teacher
 from landrace.train.augment import warped
 from landrace.train.loader import BatchLoader
-from landrace.train.tasks import Heartbeat, SharedFile, TrainTask, WorkerContext
+from landrace.train.shared_files import SharedFile
+from landrace.train.tasks import Heartbeat, TrainTask, WorkerContext
 from landrace.train.views import ViewsTrainer
 from landrace.train.worker import perform
 from landrace.util.errors import InputError

@@ -14,14 +14,15 @@ from landrace.recipes.families.resnet import ResNetSpec
 from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import file_name, load_latest
-from landrace.runs.records import Checkpoint, FailureKind
+from landrace.runs.records import Checkpoint, Epoch, FailureKind
 from landrace.train import worker
 from landrace.train.augment import augment, draw
 from landrace.train.checkpoint import CheckpointWriter
 from landrace.train.faults import is_hardware_fault, is_out_of_memory
 from landrace.train.loader import BatchLoader
 from landrace.train.loop import Trainer
-from landrace.train.tasks import Heartbeat, SharedFile, TrainTask, WorkerContext
+from landrace.train.shared_files import SharedFile
+from landrace.train.tasks import Heartbeat, TrainTask, WorkerContext
 from landrace.util.store import Store
 
 SMALL = Recipe(ResNetSpec(depths=(1,) * 4, width=0.125), False, image_size=32, batch_size=8)
@@ -140,3 +141,12 @@ def test_the_loss_scale_survives_a_pause(context):
     loaded = load_latest(Store(context.run), "c001", "pt")
     second.restore(loaded.tensors, loaded.history)
     assert second.step.scaler.state_dict() == first.step.scaler.state_dict()
+
+
+def test_only_the_last_checkpoint_of_a_job_must_be_written(tmp_path):
+    (tmp_path / "checkpoints").write_text("in the way")
+    writer, history = CheckpointWriter(Store(tmp_path), "c001"), [Epoch(1, 1, 1, 1, 1, 1)]
+    writer.save({"model/w": torch.ones(1)}, history, needed=False)
+    writer.save({"model/w": torch.ones(1)}, history)
+    with pytest.raises(OSError):
+        writer.wait()

@@ -29,8 +29,8 @@ cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 class InterruptALeader(Observer):
-    def watch(self, jobs):
-        self.state = jobs.state
+    def watch(self, recorder, out):
+        self.state = recorder.state
 
     def recorded(self, event):
         if isinstance(event, JobStarted) and not event.new:

@@ -8,6 +8,7 @@ from landrace.data.files import files_below
 from landrace.data.sources.archives import ARCHIVE_SUFFIXES
 from landrace.data.sources.description import YAML_SUFFIXES
 from landrace.data.sources.sheets import TABLE_SUFFIXES
+from landrace.util import s3
 from landrace.util.cache_folder import cache_folder
 from landrace.util.errors import InputError
 from landrace.util.files import require_space
@@ -22,7 +23,11 @@ def download(address: str) -> Path:
     is_file = alone or name.lower().endswith((*TABLE_SUFFIXES, *YAML_SUFFIXES))
     store, folder = Store(parent if is_file else address), cache_folder("remote", digest(address))
     try:
-        wanted = {k: v for k, v in store.entries().items() if k == name or not alone}
+        if alone:
+            found = s3.entry(address.removeprefix("s3://"))
+            wanted = {name: found} if found else {}
+        else:
+            wanted = store.entries()
     except OSError as error:
         raise InputError(f"{address} cannot be read: {error}") from None
     if not wanted or (is_file and name not in wanted):

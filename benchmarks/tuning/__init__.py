@@ -1,0 +1,1 @@
+"""`landrace tune` beside its peers."""
