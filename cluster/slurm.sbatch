@@ -24,8 +24,8 @@ fi
 out_of_time=
 trap 'out_of_time=1; scancel --signal=TERM "$SLURM_JOB_ID"' USR1
 trap : TERM
-srun --nodes="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
-  --kill-on-bad-exit=1 "${command[@]}" &
+srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --kill-on-bad-exit=1 \
+  --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" "${command[@]}" &
 step=$!
 # A signal ends the wait, but not the step.
 while wait $step; status=$?; kill -0 $step 2>/dev/null; do :; done

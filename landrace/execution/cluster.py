@@ -111,7 +111,7 @@ class ClusterPool(Pool):
         workers, self.threads, self.bundle = size_pool(operation, most)
         self.workers = min(operation.workers or most_jobs, workers)
         self.gpus = self._gpus_of(self.workers)
-        self._wanted = [self.bundle] * self.workers
+        self._wanted, self._elastic = self.workers, most.elastic
         self._limit = workers if operation.workers or operation.gpus else most_jobs
         self._may_share = self.gpu and not operation.workers
         self._inspection: tuple[Any, ...] | None = None
@@ -119,7 +119,7 @@ class ClusterPool(Pool):
         self._gpu_checks: dict[str, Any] = {}
         self._sound: set[str] = set()
         self._counted = (0.0, 0)
-        self._requested, self._asking = False, stack.enter_context(ExitStack())
+        self._asked, self._asked_at, self._asking = 0, 0.0, stack.enter_context(ExitStack())
 
     @staticmethod
     def _live() -> dict[str, Resources]:
@@ -132,7 +132,9 @@ class ClusterPool(Pool):
     def _present(self) -> int:
         """The workers that the live nodes can hold. The clock is told of them."""
         workers = min(self._limit, fits(list(self._live().values()), self.bundle))
-        self.clock.count_workers(workers, self._gpus_of(workers) * self._requested)
+        self.clock.count_workers(workers, self._gpus_of(workers) * bool(self._asked))
+        if self._elastic and self._asked and workers < self._wanted:
+            self._ask_for_what_can_come(workers)
         return workers
 
     def _count(self) -> None:
@@ -173,9 +175,21 @@ class ClusterPool(Pool):
             )
 
     def _request(self) -> None:
-        if not self._requested:
-            self._requested = True
-            request_nodes(self._asking, self._wanted)
+        if not self._asked:
+            self._ask_for(self._wanted)
+
+    def _ask_for(self, workers: int) -> None:
+        if workers != self._asked:
+            self._asking.close()
+            request_nodes(self._asking, [self.bundle] * workers)
+        self._asked, self._asked_at = workers, time.monotonic()
+
+    def _ask_for_what_can_come(self, there: int) -> None:
+        """Ray's newer autoscaler starts nothing for a request that it cannot meet in full."""
+        if there >= self._asked:
+            self._ask_for(there + 1)
+        elif time.monotonic() - self._asked_at > AUTOSCALER_ANSWER_SECONDS:
+            self._ask_for(self._asked if is_launching() else there + 1)
 
     def _wait_for_a_worker(self) -> None:
         self._request()
@@ -207,11 +221,8 @@ class ClusterPool(Pool):
 
     def stop_growing(self) -> None:
         self.gather(_STRAGGLER_SECONDS)
-        self._limit = self.workers
-        if len(self._wanted) > self.workers:
-            self._asking.close()
-            self._wanted = [self.bundle] * self.workers
-            request_nodes(self._asking, self._wanted)
+        self._limit = self._wanted = self.workers
+        self._ask_for(self.workers)
 
     def call_on_a_node(self, function: Callable[..., Result], *arguments: Any) -> Result:
         self._wait_for_a_worker()

@@ -5,6 +5,7 @@ Ray's two agents would otherwise run on after a `kill -9` of the driver.
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -36,6 +37,8 @@ def _kill_marked(folder: str) -> int:
 
 
 if __name__ == "__main__":
+    # Slurm signals every process of a job, and this one has to outlast the others.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.read(0, 1)
     # A process may have been starting another as it was killed.
     for _ in range(20):

@@ -23,7 +23,9 @@ CONFIG = {
     "max_workers": 2,
     "idle_timeout_minutes": 5,
     "provider": {
-        "type": "fake_multinode",
+        # By its module, since Ray's wheel lacks the file of defaults that goes with its name.
+        "type": "external",
+        "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
         "use_node_id_as_ip": True,
         "disable_node_updaters": True,
         "disable_launch_config_check": True,
@@ -66,6 +68,7 @@ def main(folder):
 
         with ExitStack() as asking:
             four = cluster.ClusterPool(asking, Operation(address="auto", gpus=4), 9, said.append)
+            cluster.AUTOSCALER_ANSWER_SECONDS = 3
             with patch.object(pool, "WAIT_FOR_WORKERS_SECONDS", 15):
                 try:
                     four.wait_for_all()

@@ -136,7 +136,7 @@ def main(folder, data, weights):
     submit()
     wait_for(
         slowly(
-            lambda: all(list(m.home.glob(".cache/landrace/images/*.npy")) for m in (first, second))
+            lambda: all(list(m.home.glob(".cache/landrace/fetched/*.npy")) for m in (first, second))
         ),
         400,
     )
@@ -150,7 +150,7 @@ def main(folder, data, weights):
     before = events("result")
     assert not events("ended")
     fetched = {
-        path: path.stat().st_mtime for path in second.home.glob(".cache/landrace/fetched/*s")
+        path: path.stat().st_mtime for path in second.home.glob(".cache/landrace/fetched/*[ys]")
     }
     assert len(fetched) == 2 and not list(head.home.glob(".cache/landrace/fetched/*"))
 

@@ -45,6 +45,8 @@ def start_slurm(folder):
     (folder / "hosts").write_text("\n".join(["127.0.0.1 localhost", *hosts, ""]))
     (folder / "slurm.conf").write_text(CONFIG.format(folder=folder, control=lab.LAPTOP))
     (folder / "munge.key").write_bytes(os.urandom(64))
+    # Ray must leave loopback to reach the other node, which is all that this network has.
+    os.environ.pop("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", None)
     os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
     lab.shell(
         f"mount --bind {folder}/hosts /etc/hosts; hostname control; cd {folder}\n"
@@ -53,9 +55,11 @@ def start_slurm(folder):
         "2>/dev/null; slurmctld"
     )
     for n in NODES:
+        (folder / f"spool-node{n}").mkdir()
         lab.shell(
             f"ip netns add node{n}; ip link add m{n} type veth peer name eth0 netns node{n}\n"
-            f"ip link set m{n} master lab up; ip netns exec node{n} unshare --uts bash -ec '"
+            f"ip link set m{n} master lab up; "
+            f"nsenter --net=/run/netns/node{n} unshare --uts bash -ec '"
             f"hostname node{n}; ip link set lo up; ip addr add 10.77.0.{n}/24 dev eth0; "
             "ip link set eth0 up; slurmd'"
         )
