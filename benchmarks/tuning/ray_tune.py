@@ -1,9 +1,11 @@
 """The peer: the PyTorch example under Ray Tune with Optuna's TPE and ASHA, on reused actors."""
 
 import json
+import os
 import sys
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from landrace import Choice, Int
@@ -26,6 +28,8 @@ def suggest(space, trial):
 
 
 def main(folder: str, seconds: float, seed: int, epochs: int, out: Path) -> None:
+    # As under landrace, Tune spends no time on logs and snapshots of its own.
+    os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_GLOBAL_CHECKPOINT_S="1000000")
     with ExitStack() as stack:
         scratch = start_private_ray(stack, 2, 0)
         from ray import tune
@@ -60,7 +64,7 @@ def main(folder: str, seconds: float, seed: int, epochs: int, out: Path) -> None
         config = tune.TuneConfig(
             metric="score",
             mode="max",
-            search_alg=OptunaSearch(lambda trial: suggest(space, trial), "score", "max", seed=seed),
+            search_alg=OptunaSearch(partial(suggest, space), "score", "max", seed=seed),
             scheduler=ASHAScheduler("epoch", max_t=epochs, grace_period=3, reduction_factor=3),
             num_samples=-1,
             max_concurrent_trials=2,

@@ -26,6 +26,8 @@ from landrace.util.seeds import derive_seed
 # Of the time that the leader should need to finish.
 _RESERVE_MARGIN = 1.5
 _CLOSING_SECONDS = 4
+# A candidate of which the budget would not hold this many has to be worth its time.
+_AFFORDABLE_TRAININGS = 40
 # Nothing tells how long a user's epoch takes until one has ended.
 _FIRST_SILENCE_SECONDS, _SILENT_EPOCHS = 6 * 3600, 20
 
@@ -48,6 +50,8 @@ class TuningScheduler:
             math.inf if budget.timed else budget.amount,
             self._cost.epoch_seconds if budget.timed else None,
         )
+        seconds = budget.amount / budget.pace(state.start.gpus) * state.start.workers
+        self._history.affordable_cost = seconds / _AFFORDABLE_TRAININGS / head.rungs[-1]
         self._chooser = Chooser(self._history, head.strategy, head.seed, lambda genes: True, ())
         self._rules = StopRules(recorder, settings.target_score, settings.patience)
         self._folders = TunedFolders(state)

@@ -78,7 +78,8 @@ class Evolution(Strategy):
         if cost is None:
             return np.zeros(len(genomes))
         # Up to the leader's cost a genome is cheap enough, or trifles would crowd all out.
-        floor = cost(max(self.history.scored(), key=lambda c: c.standing).genes)
+        leader = max(self.history.scored(), key=lambda c: c.standing)
+        floor = min(cost(leader.genes), self.history.affordable_cost)
         prices: Array = np.log([max(cost(genome), floor) for genome in genomes])
         return self.tuning.cost_weight * prices
 

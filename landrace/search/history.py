@@ -43,6 +43,8 @@ class History:
     """A second objective."""
     initial: int = 0
     """How many of the first candidates are starting genomes, which are taken to be good."""
+    affordable_cost: float = math.inf
+    """An epoch that costs more has its price counted, even if the leader's costs as much."""
 
     @property
     def candidates(self) -> list[Candidate[Any]]:
