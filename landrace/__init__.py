@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from landrace.util.guards import set_guards
 
 if TYPE_CHECKING:
-    from landrace.api import Run, load_model, open_run, run_search, run_tuning
+    from landrace.api import Run, build_model, load_model, open_run, run_search, run_tuning
     from landrace.recipes.genes import Choice, Float, Int
     from landrace.search.study import Job, Study
     from landrace.usercode.job import TuneJob
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Choice", "Float", "InputError", "Int", "Job", "LandraceError", "Run", "Study",
-    "TuneJob", "load_model", "open_run", "run_search", "run_tuning",
+    "TuneJob", "build_model", "load_model", "open_run", "run_search", "run_tuning",
 ]  # fmt: skip
 _HOMES = ("util.errors", "recipes.genes", "search.study", "usercode.job", "api")
 

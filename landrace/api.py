@@ -12,7 +12,7 @@ from landrace.recipes.recipe import Recipe
 from landrace.reports.status import status_of
 from landrace.reports.tuning import tuning_status
 from landrace.runs.journal import is_run
-from landrace.runs.layout import REPORT, SHARED_REPORT
+from landrace.runs.layout import REPORT, SUMMARY
 from landrace.runs.lease import Lease
 from landrace.runs.state import RunState, read_any_run, read_run, run_beside
 from landrace.runs.tuning import TuningState
@@ -24,6 +24,7 @@ from landrace.workflows.request import Request
 
 if TYPE_CHECKING:
     import pandas
+    from torch import nn
 
     from landrace.data.dataset import Dataset
     from landrace.deploy.model import Model
@@ -98,6 +99,14 @@ class Run:
             report.write_parts(Path(parts))
         return path
 
+    def complete_reports(self) -> None:
+        """Write what MLflow shows, if the release that finished the run did not."""
+        store = self.state.store
+        if isinstance(self.state, RunState) and store.exists(REPORT) and not store.exists(SUMMARY):
+            from landrace.reports.html import write_reports
+
+            write_reports(self.state)
+
     def sync(self) -> str:
         """Mirror the run to MLFLOW_TRACKING_URI, or else to its own database."""
         from landrace.tracking.location import mirror_target
@@ -105,11 +114,7 @@ class Run:
 
         if self.status["state"] == "running":
             raise InputError(f"{self.state.store} is running, and mirrors itself. Sync it after.")
-        unshared = self.state.store.exists(REPORT) and not self.state.store.exists(SHARED_REPORT)
-        if unshared and isinstance(self.state, RunState):
-            from landrace.reports.html import write_reports
-
-            write_reports(self.state)
+        self.complete_reports()
         if problem := MirrorProcess(self.state, mirror_target(self.state)).finish(None):
             raise LandraceError(f"MLflow could not be brought up to date: {problem}")
         return str(self.status["tracking_uri"])
@@ -306,6 +311,36 @@ def load_model(folder: Location) -> "Model":
     from landrace.deploy.model import Model
 
     return Model(folder)
+
+
+def build_model(
+    recipe: Location,
+    classes: int | Sequence[str] | None = None,
+    *,
+    weights: Location | None = None,
+    pretrained: bool = True,
+) -> "nn.Module":
+    """A torch module from RGB in 0 to 1 to logits. `weights` is a model folder to take them from.
+
+    Without that, it starts as its training did, or at random if `pretrained` is false.
+    """
+    from landrace.config import load_recipe
+    from landrace.deploy.folder import WEIGHTS, read_info
+    from landrace.deploy.module import fresh_module, trained_module
+
+    count = classes if isinstance(classes, int | None) else len(classes)
+    loaded = load_recipe(os.fspath(recipe))
+    if weights is None:
+        if not count or count < 2:
+            raise InputError("Give the number of classes, or a model folder as `weights`.")
+        return fresh_module(loaded, count, pretrained)
+    path = Path(weights).expanduser()
+    info = read_info(folder := path.parent if path.name == WEIGHTS else path)
+    if count not in (None, len(info.classes)):
+        raise InputError(
+            f"The weights in {folder} are for {len(info.classes)} classes, not {count}."
+        )
+    return trained_module(loaded, folder, info)
 
 
 def describe(recipe: Location, classes: int, changes: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Search files, recipe files and `--set`, validated."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     TypeAdapter,
     ValidationError,
+    model_validator,
 )
 
 from landrace.recipes.families import FAMILIES
@@ -122,7 +123,7 @@ class SearchSettings(Spending, DataSettings):
     target_score: Annotated[float, Field(gt=0, le=1)] | None = None
     strategy: Annotated[str, AfterValidator(_strategy)] = "evolution"
     seed: int = 0
-    score: Literal["macro_f1", "accuracy"] = "macro_f1"
+    score: Literal["macro_f1", "accuracy", "kappa"] = "macro_f1"
     epochs: Annotated[int, Field(ge=1, le=100_000)] | None = None
     pretrained: bool = True
     precision: Precision = "auto"
@@ -134,6 +135,12 @@ class SearchSettings(Spending, DataSettings):
     minimize: Literal["parameters", "macs", "latency"] | None = None
     warm_start: str | None = None
     genes: Annotated[dict[str, Any], AfterValidator(_gene_rules)] = {}
+
+    @model_validator(mode="after")
+    def _kappa_needs_an_order(self) -> "SearchSettings":
+        if self.score == "kappa" and not self.data.ordered:
+            vars(self)["data"] = replace(self.data, ordered=True)
+        return self
 
     def identity(self) -> dict[str, Any]:
         """The settings that a resumed search must repeat."""

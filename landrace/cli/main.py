@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import landrace
-from landrace.cli import audit, cluster, models, runs
+from landrace.cli import audit, cluster, models, predict, runs
 from landrace.cli.output import say
 from landrace.util.errors import InputError, LandraceError
 from landrace.util.guards import without_secrets
@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for function in (
     *(runs.search, runs.tune, runs.init, runs.status, runs.ui, runs.report, models.export),
-    *(models.predict, models.evaluate, models.train, models.describe, runs.compare),
+    *(predict.predict, models.evaluate, models.train, models.describe, runs.compare),
     *(audit.audit, runs.sync, runs.clean, cluster.check),
 ):
     app.command()(function)

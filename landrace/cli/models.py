@@ -1,18 +1,18 @@
 """Commands that make a model folder or use one."""
 
-import sys
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from landrace.cli import options
 from landrace.cli.options import changes_from
 from landrace.cli.output import command, console, print_json, say, table
+from landrace.reports.answered import answered_table, confidence_lines
 from landrace.runs.earlier import Comparison
 from landrace.runs.occasion import NewOccasion
-from landrace.runs.records import interval_text
-from landrace.util.errors import InputError, some
-from landrace.util.text import count, score_text, to_csv
+from landrace.runs.records import grade_text, interval_text
+from landrace.util.errors import some
+from landrace.util.text import count, score_text
 from landrace.util.units import compact
 
 
@@ -25,6 +25,8 @@ def _print_model(info: dict[str, Any], folder: str) -> None:
     say(f"Validation macro F1: {info['validation']['macro_f1']:.3f}")
     if info["test"]:
         say(f"Test accuracy, with its 95% interval: {_accuracy(info['test'])}")
+        if grades := grade_text(info["test"]):
+            say(grades)
     if info["new_occasion"]:
         say(str(NewOccasion(**info["new_occasion"])))
     if info["earlier"]:
@@ -37,6 +39,7 @@ def _print_model(info: dict[str, Any], folder: str) -> None:
             before, after = info["onnx"]["model.onnx"]["val_accuracy"], facts["val_accuracy"]
             line += f"; accuracy on {facts['val_images']} validation images goes from "
             line += f"{before:.3f} to {after:.3f}"
+            line += f", with {count(facts['float_layers'], 'layer')} left in float"
         say(line)
     for note in info["notes"]:
         say(note)
@@ -133,51 +136,6 @@ def describe(
     )
 
 
-def predict(
-    model: options.ModelFolder,
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Images, or folders of them.")],
-    top: Annotated[int, Option(min=1, help="Classes to give for each image.")] = 3,
-    as_csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
-    as_json: options.Json = False,
-) -> None:
-    """Classify images. A file that cannot be read is reported, and the rest go on."""
-    from landrace import api
-
-    if as_csv and as_json:
-        raise InputError("Give --csv or --json, not both.")
-    from landrace.deploy.model import image_files
-
-    loaded, (images, unread) = api.load_model(model), image_files(paths)
-    answers = loaded.predict(images, top)
-    if unread:
-        say(
-            f"Left alone: {count(len(unread), 'file')} of other types ({some(unread, 3)}).",
-            stderr=True,
-        )
-    good = [answer for answer in answers if "error" not in answer]
-    problems = [f"{answer['path']}: {answer['error']}" for answer in answers if "error" in answer]
-    if not good:
-        raise InputError(f"No image could be read. {some(problems)}.")
-    for problem in problems:
-        say(f"Skipped {problem}.", stderr=True)
-    if as_json:
-        print_json(answers)
-    elif as_csv:
-        places = ["", *(f"_{place}" for place in range(2, len(good[0]["top"]) + 1))]
-        header = ["path", *(name + place for place in places for name in ("label", "confidence"))]
-        rows = ([a["path"], *(v for entry in a["top"] for v in entry.values())] for a in good)
-        sys.stdout.write(to_csv([header, *rows]))
-    else:
-        others = (
-            ", ".join(f"{e['label']} {e['confidence']:.0%}" for e in a["top"][1:]) for a in good
-        )
-        lines = (
-            [a["path"], a["label"], f"{a['confidence']:.1%}", o]
-            for a, o in zip(good, others, strict=True)
-        )
-        console().print(table(["path", "label", "confidence", "then"], lines))
-
-
 def evaluate(
     model: options.ModelFolder,
     data: options.Data,
@@ -213,6 +171,14 @@ def evaluate(
     )
     console().print(table(["class", "images", *measures], rows))
     say(f"\nAccuracy, with its 95% interval: {_accuracy(found)}")
+    if grades := grade_text(found):
+        say(grades)
+    if unfamiliar := found["unfamiliar"]:
+        say(f"Scored like the rest: {count(unfamiliar, 'image')} that the model finds unfamiliar.")
+    say("\nIf it answers only when it is sure enough:")
+    console().print(table(*answered_table(found)))
+    for line in confidence_lines(found):
+        say(line)
     reasons = {
         "trained_on": "that the model was trained on, or in a group with one",
         "unknown_class": f"of classes that the model lacks ({some(found['unknown_classes'])})",

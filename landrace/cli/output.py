@@ -8,10 +8,12 @@ import subprocess
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.table import Table
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_MOST_RICH_ROWS = 200
 _NUMERIC = re.compile(r"[\d.,%()± /]+(to[\d. )]+)?[kMG]?|-?|unscored")
 
 
@@ -46,6 +48,17 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for row in cells:
         made.add_row(*row)
     return made
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    """rich takes a second for every thousand rows, so a long table is printed plainly."""
+    if len(rows) <= _MOST_RICH_ROWS:
+        console().print(table(header, rows))
+        return
+    cells = [["-" if cell is None else printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
 def command(*words: object) -> str:

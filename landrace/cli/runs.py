@@ -189,7 +189,8 @@ def ui(
         print(link, flush=True)
         say("Ctrl-C stops the server.", stderr=True)
 
-    serve(api.open_run(run).state, port, announce)
+    (opened := api.open_run(run)).complete_reports()
+    serve(opened.state, port, announce)
 
 
 def report(

@@ -4,7 +4,7 @@ format: 1
 
 budget: 30m                # or 2h, 20gpuh or 300epochs; --budget overrides it
 strategy: evolution        # or tpe, nevergrad, random
-score: macro_f1            # or accuracy; on the validation split, with ties broken by log loss
+score: macro_f1            # or accuracy, or kappa for grades; on the validation split
 seed: 0
 split_seed: 0              # the only seed that moves the split
 pretrained: true           # start from ImageNet weights
@@ -61,6 +61,7 @@ data:
   # group_by_subfolder: false                 # or by the subfolders of a class
   # group_by_time: true                       # bursts stay in one split
   # group_repeats: true                       # and so do repeat shots of one leaf
+  # ordered: true                             # numbered grades; or list them from the lowest
   # fold: 0                                   # one of the published folds
   # validation_fraction: 0.15
   # test_fraction: 0.15

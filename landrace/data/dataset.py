@@ -35,6 +35,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     left_alone: dict[str, str] = field(default_factory=dict)
     """The files that are no part of it, each with the reason."""
+    label_column: str | None = None
 
     def part(self, split: str) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == split]
@@ -114,6 +115,7 @@ class Dataset:
             skipped=len(self.skipped),
             unscored=self.unscored,
             notes=self.notes,
+            label_column=self.label_column or self.options.label_column,
             near_training=sum(sample.near_training for sample in self.samples),
         )
 

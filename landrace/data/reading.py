@@ -97,7 +97,12 @@ def read_dataset(location: str, options: DataOptions, progress: Progress = no_pr
     samples.sort(key=lambda s: (s.identity, s.label, s.entry.split, s.entry.group_names))
     notes = listing.notes + _nearly_black(read)
     dataset = Dataset(
-        samples, sorted(lost + listing.unlabelled), options, notes, listing.left_alone
+        samples,
+        sorted(lost + listing.unlabelled),
+        options,
+        notes,
+        listing.left_alone,
+        listing.label_column,
     )
     for same in dataset.copies():
         if len({sample.label for sample in same}) > 1:

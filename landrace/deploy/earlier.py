@@ -42,8 +42,8 @@ class EarlierFolder:
     def read(cls, location: str) -> "EarlierFolder":
         info = read_info(folder := Path(location).expanduser())
         weights = read_checked(folder, WEIGHTS, info)
-        # The letter keeps YAML from ever reading the name as a number.
-        model = EarlierModel(f"m{checksum(weights)[:16]}", info.classes, read_recipe(folder, info))
+        name = EarlierModel.name_for(checksum(weights))
+        model = EarlierModel(name, info.classes, read_recipe(folder, info))
         made = cls(folder, model, read_seen(folder, info), weights)
         # The recipe may have been edited since the export.
         made.continued(model.recipe)

@@ -95,15 +95,21 @@ def evaluate(
             f"none is left.{hint}"
         )
     rows = []
-    for sample, found in zip(samples, model.read(s.entry.file for s in samples), strict=True):
+    for sample, found in zip(samples, model.read([s.entry.file for s in samples]), strict=True):
         if isinstance(found, str):
             raise InputError(f"{sample.entry.file} changed while it was being read.")
         rows.append(found)
         progress("Classifying", len(rows), len(samples))
-    labels, odds = np.array([number[sample.label] for sample in samples]), np.array(rows)
+    labels, odds = (
+        np.array([number[s.label] for s in samples]),
+        np.array([row.probabilities for row in rows]),
+    )
+    grades = dataset.options.grades(model.classes)
+    unfamiliar = sum(row.familiar is False for row in rows) if model.info.familiar_images else None
     groups = np.array([sample.group for sample in samples])
-    return full_metrics(labels, odds, model.classes) | {
-        "intervals": intervals(labels, odds.argmax(1), groups, len(model.classes)),
+    return full_metrics(labels, odds, model.classes, grades) | {
+        "unfamiliar": unfamiliar,
+        "intervals": intervals(labels, odds.argmax(1), groups, len(model.classes), grades),
         "left_out": {
             "trained_on": len(asked) - len(unseen),
             "unknown_class": sum(sample.label not in number for sample in unseen),

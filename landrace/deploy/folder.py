@@ -2,13 +2,12 @@
 
 import json
 from dataclasses import dataclass, field
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from landrace.config import load_recipe
 from landrace.recipes.recipe import Recipe
 from landrace.runs.earlier import Comparison
 from landrace.runs.occasion import NewOccasion
@@ -19,6 +18,11 @@ from landrace.util.errors import InputError, check_format
 MODEL_FORMAT = 2
 RECIPE, WEIGHTS, INFO, SEEN = "recipe.yaml", "weights.safetensors", "model.json", "seen.json"
 ONNX, ONNX_INT8, CARD = "model.onnx", "model.int8.onnx", "README.md"
+FAMILIARITY, TIMM_CONFIG, TIMM_WEIGHTS = (
+    "familiarity.safetensors",
+    "config.json",
+    "model.safetensors",
+)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -33,6 +37,8 @@ class Preprocessing:
     """With `image_size`, this is how the recipe asked for that height and width."""
     resize: str = "the whole upright RGB image, stretched to width and height, bilinear (Pillow)"
     input: str = "float32 from 0 to 1, shaped (batch, 3, height, width)"
+    colour_profiles: bool | None = None
+    """Whether an image is converted to sRGB by its profile. If None, the recipe says."""
 
 
 @dataclass
@@ -56,12 +62,14 @@ class OnnxFile(msgspec.Struct, omit_defaults=True):
     """What export measured of an ONNX file."""
 
     bytes: int
-    latency_ms: float
+    latency_ms: float | None = None
     checked_images: int | None = None
     largest_difference: float | None = None
     """From PyTorch's probabilities, on the checked images."""
     val_accuracy: float | None = None
     val_images: int | None = None
+    float_layers: int | None = None
+    """Of an int8 file, those that were left as they were."""
 
 
 @dataclass
@@ -85,6 +93,12 @@ class ModelInfo:
     notes: list[str] = field(default_factory=list)
     earlier: Comparison | None = None
     new_occasion: NewOccasion | None = None
+    predicts: str | None = None
+    """The column of the table that its labels came from."""
+    grades: list[float] | None = None
+    """Each class's place on the scale, if the classes are ordered."""
+    familiar_images: int | None = None
+    """How many validation images it judges familiarity by. None if it cannot tell."""
 
 
 def checksum(content: bytes) -> str:
@@ -95,10 +109,18 @@ def damaged(path: Path) -> InputError:
     return InputError(f"{path} is missing or damaged. Export the model again.")
 
 
+def file_checksum(path: Path) -> str | None:
+    """None if there is no such file."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
+
+
 def write_info(info: ModelInfo, folder: Path) -> None:
     """Write `model.json`, with a checksum of every other file in the folder."""
     files = sorted(file for file in folder.iterdir() if file.name != INFO)
-    info.checksums = {file.name: checksum(file.read_bytes()) for file in files}
+    info.checksums = {file.name: file_checksum(file) or "" for file in files}
     (folder / INFO).write_text(json.dumps(msgspec.to_builtins(info), indent=2) + "\n")
 
 
@@ -141,6 +163,8 @@ def read_checked(folder: Path, name: str, info: ModelInfo) -> bytes:
 
 def read_recipe(folder: Path, info: ModelInfo) -> Recipe:
     """The recipe is for people to edit, so the size that the weights need is in `model.json`."""
+    from landrace.config import load_recipe
+
     size, ratio = info.preprocessing.image_size, info.preprocessing.aspect_ratio
     return load_recipe(folder / RECIPE, {"image_size": size, "aspect_ratio": ratio})
 

@@ -1,36 +1,44 @@
 """A model folder, loaded: classify images and score labelled ones."""
 
 import os
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.torch import load
 
 from landrace.data.cache import in_parallel
 from landrace.data.files import files_below, images_among
 from landrace.data.images import Pixels, Source, UnreadableImageError, read_pixels
-from landrace.deploy.folder import (
-    INFO,
-    RECIPE,
-    WEIGHTS,
-    damaged,
-    read_checked,
-    read_info,
-    read_recipe,
-)
-from landrace.models.build import build_model
-from landrace.train.augment import to_float
-from landrace.train.device import best_device, exact_arithmetic
+from landrace.deploy.folder import ONNX, WEIGHTS, damaged, file_checksum, read_info, read_recipe
+from landrace.deploy.runtime import OnnxNetwork, Outputs
+from landrace.recipes.layers import Shape
+from landrace.recipes.recipe import Recipe
 from landrace.util.errors import InputError, some
-from landrace.util.machine import Progress, no_progress
+from landrace.util.machine import Progress, cores, no_progress
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from landrace.deploy.module import TorchNetwork
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _BATCH = 16
+# For fewer, loading torch takes longer than a GPU saves.
+_IMAGES_FOR_A_GPU = 500
+
+
+class Answer(NamedTuple):
+    """For one image."""
+
+    probabilities: NDArray[np.float32]
+    familiar: bool | None
 
 
 def image_files(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[str], list[str]]:
@@ -50,80 +58,91 @@ def image_files(paths: Iterable[str | os.PathLike[str]]) -> tuple[list[str], lis
     return images, others
 
 
-def _plausible(weight: torch.Tensor) -> bool:
-    """Random bytes read as floats are soon NaN or enormous, which trained weights never are."""
-    return bool((weight.abs() < 1e20).all())
-
-
 class Model:
-    """What `landrace.load_model` gives. `net` is its torch module."""
+    """What `landrace.load_model` gives. It runs its ONNX file, unless that is not as exported."""
 
     def __init__(self, folder: str | os.PathLike[str], gpu: bool = True) -> None:
-        self.folder = Path(folder).expanduser()
-        self.info = read_info(self.folder)
-        self.classes: list[str] = self.info.classes
-        self.recipe = read_recipe(self.folder, self.info)
-        self._device = best_device(gpu)
-        self.net = build_model(self.recipe, len(self.classes), device=self._device).eval()
-        try:
-            weights = load(read_checked(self.folder, WEIGHTS, self.info))
-        except SafetensorError:
-            raise damaged(self.folder / WEIGHTS) from None
-        if WEIGHTS not in self.info.checksums and not all(map(_plausible, weights.values())):
-            raise damaged(self.folder / WEIGHTS)
-        try:
-            self.net.load_state_dict(weights)
-        except RuntimeError:
-            raise InputError(
-                f"{self.folder / WEIGHTS} is not the network that {RECIPE} and {INFO} describe. "
-                "Export the model again."
-            ) from None
+        self.folder, self._gpu = Path(folder).expanduser(), gpu
+        self.info = info = read_info(self.folder)
+        self.classes: list[str] = info.classes
+        with ThreadPoolExecutor(2) as threads:
+            weights, onnx = (threads.submit(self._is_intact, name) for name in (WEIGHTS, ONNX))
+            if WEIGHTS in info.checksums and not weights.result():
+                raise damaged(self.folder / WEIGHTS)
+            self._network: Callable[[Pixels], Outputs] = (
+                OnnxNetwork(self.folder / ONNX, cores()) if onnx.result() else self._in_torch
+            )
 
-    @torch.no_grad()
-    def probabilities(self, pixels: Pixels) -> NDArray[np.float32]:
-        """Calibrated probabilities for uint8 images shaped (count, height, width, 3)."""
-        with exact_arithmetic():
-            batches = torch.from_numpy(pixels).split(_BATCH)
-            logits = torch.cat([self.net(to_float(batch.to(self._device))) for batch in batches])
-        result: NDArray[np.float32] = (logits / self.info.temperature).softmax(1).cpu().numpy()
-        if not np.isfinite(result).all():
-            raise damaged(self.folder / WEIGHTS)
-        return result
+    def _is_intact(self, name: str) -> bool:
+        return file_checksum(self.folder / name) == self.info.checksums.get(name, "")
 
-    def read(self, sources: Iterable[Source]) -> Iterator[NDArray[np.float32] | str]:
-        """For each image its probabilities, or the reason that it cannot be read."""
+    @cached_property
+    def recipe(self) -> Recipe:
+        return read_recipe(self.folder, self.info)
+
+    @cached_property
+    def _in_torch(self) -> "TorchNetwork":
+        from landrace.deploy.module import TorchNetwork
+
+        return TorchNetwork(self.recipe, self.folder, self.info, self._gpu)
+
+    @property
+    def net(self) -> "nn.Module":
+        """Its torch module."""
+        return self._in_torch.net
+
+    def _network_for(self, images: int) -> Callable[[Pixels], Outputs]:
+        may_pay = self._gpu and images >= _IMAGES_FOR_A_GPU and shutil.which("nvidia-smi")
+        if may_pay and find_spec("torch") and self._in_torch.device.type == "cuda":
+            return self._in_torch
+        return self._network
+
+    def read(self, sources: Sequence[Source]) -> Iterator[Answer | str]:
+        """For each image its answer, or the reason that it cannot be read."""
+        steps, network = self.info.preprocessing, self._network_for(len(sources))
+        shape, profiles = Shape(steps.height, steps.width), steps.colour_profiles
+        applied = self.recipe.data.colour_profiles if profiles is None else profiles
 
         def pixels_of(source: Source) -> Pixels | str:
             try:
-                return read_pixels(
-                    source, self.recipe.image_shape, self.recipe.data.colour_profiles
-                )
+                return read_pixels(source, shape, applied)
             except UnreadableImageError as error:
                 return str(error)
 
+        def answers_to(good: list[Pixels]) -> Iterator[Answer]:
+            odds, familiar = network(np.stack(good))
+            if not np.isfinite(odds).all():
+                raise damaged(self.folder / WEIGHTS)
+            yield from map(
+                Answer, odds, [None] * len(odds) if familiar is None else familiar.tolist()
+            )
+
         images = in_parallel(pixels_of, sources)
         while batch := list(islice(images, _BATCH)):
-            good = [pixels for pixels in batch if not isinstance(pixels, str)]
-            answers = iter(self.probabilities(np.stack(good)) if good else ())
+            answers = answers_to([pixels for pixels in batch if not isinstance(pixels, str)])
             yield from (item if isinstance(item, str) else next(answers) for item in batch)
 
-    def answer(self, found: NDArray[np.float32] | str, top: int = 3) -> dict[str, Any]:
+    def answer(self, found: Answer | str, top: int = 3) -> dict[str, Any]:
         """One item of `read`, in the form that `predict` gives."""
         if isinstance(found, str):
-            return {"label": None, "confidence": None, "top": [], "error": found}
+            return {"label": None, "confidence": None, "familiar": None, "top": [], "error": found}
         best = [
-            {"label": self.classes[index], "confidence": float(found[index])}
-            for index in np.argsort(-found, kind="stable")[:top]
+            {"label": self.classes[index], "confidence": float(found.probabilities[index])}
+            for index in np.argsort(-found.probabilities, kind="stable")[:top]
         ]
-        return best[0] | {"top": best}
+        return best[0] | {"familiar": found.familiar, "top": best}
 
-    def predict(
-        self, paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]], top: int = 3
-    ) -> list[dict[str, Any]]:
-        """For each image its `path`, `label`, `confidence` and `top` classes, or its `error`."""
+    def predict(self, paths: Paths, top: int = 3) -> list[dict[str, Any]]:
+        """Each image's `path`, `label`, `confidence`, `familiar` and `top`, or its `error`."""
         files, _ = image_files([paths] if isinstance(paths, str | os.PathLike) else paths)
         answers = zip(files, self.read(files), strict=True)
         return [{"path": file} | self.answer(found, top) for file, found in answers]
+
+    def to_label(self, paths: Paths, count: int, top: int = 3) -> list[dict[str, Any]]:
+        """The images that are most worth labelling next, as `predict` gives them."""
+        from landrace.deploy.labelling import worth_labelling
+
+        return worth_labelling(self, self.predict(paths, max(2, top)), count)
 
     def evaluate(
         self,

@@ -1,25 +1,23 @@
-"""ONNX: export, the check against PyTorch, int8, and latency."""
+"""ONNX: export, the check against PyTorch, and latency."""
 
 import io
+import json
 import logging
-import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from pathlib import Path
 from time import perf_counter
 from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import onnxruntime
 import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import nn
 
-from landrace.data.images import Pixels
+from landrace.deploy.runtime import INPUT, OUTPUTS, OnnxNetwork, Outputs, as_input
 from landrace.models.build import build
+from landrace.models.familiarity import Answering
 from landrace.models.speed import latency_terms
 from landrace.recipes.families.pddnet import PddNetSpec
 from landrace.recipes.families.resnet import ResNetSpec
@@ -28,28 +26,16 @@ from landrace.recipes.recipe import Recipe
 from landrace.train.timing import fit_rates
 from landrace.util.errors import LandraceError, last_line
 
-INPUT, OUTPUT = "images", "probabilities"
 TOLERANCE = 1e-3
 _LATENCY_RUNS, _LATENCY_SECONDS = 30, 0.5
-_CALIBRATION_IMAGES = 64
 
 
 class NoOnnxFormError(LandraceError):
     """Neither exporter gives a file that ONNX Runtime can run."""
 
 
-class _Calibrated(nn.Module):
-    def __init__(self, net: nn.Module, temperature: float) -> None:
-        super().__init__()
-        self.net, self.temperature = net, temperature
-
-    def forward(self, images: Tensor) -> Tensor:
-        probabilities: Tensor = (self.net(images) / self.temperature).softmax(1)
-        return probabilities
-
-
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     logging.disable(logging.WARNING)
     try:
         # The tracing exporter prints a graph that it fails on, from C++ and to standard output.
@@ -60,19 +46,16 @@ def _quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def to_onnx(net: nn.Module, shape: Shape, temperature: float = 1.0) -> bytes:
-    """One file with a free batch size, from the network's input to calibrated probabilities."""
-    model, example = (
-        _Calibrated(net, temperature).eval(),
-        (torch.zeros(2, 3, *shape),),
-    )
-    names: dict[str, Any] = {"input_names": [INPUT], "output_names": [OUTPUT]}
+def to_onnx(model: Answering, shape: Shape) -> bytes:
+    """One file with a free batch size."""
+    example, outputs = (torch.zeros(2, 3, *shape),), OUTPUTS[: 1 + bool(model.eval().familiarity)]
+    names: dict[str, Any] = {"input_names": [INPUT], "output_names": list(outputs)}
     file: Any = io.BytesIO()
-    with _quietly():
+    with quietly():
         # The tracing exporter takes a second where the newer one can take a minute, but it
         # lacks a few operators of timm's models.
         with suppress(Exception):
-            axes = {INPUT: {0: "batch"}, OUTPUT: {0: "batch"}}
+            axes = {name: {0: "batch"} for name in (INPUT, *outputs)}
             torch.onnx.export(
                 model, example, file, dynamic_axes=axes, opset_version=17, dynamo=False, **names
             )
@@ -91,28 +74,21 @@ def to_onnx(net: nn.Module, shape: Shape, temperature: float = 1.0) -> bytes:
 
 
 def _runnable(model: bytes, shape: Shape) -> bytes:
-    _session(model, threads=1).run(None, _as_input(np.zeros((1, *shape, 3), np.uint8)))
+    OnnxNetwork(model, threads=1)(np.zeros((1, *shape, 3), np.uint8))
     return model
 
 
-def _session(model: bytes, threads: int = 0) -> Any:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+def with_metadata(model: bytes, facts: Mapping[str, Any]) -> bytes:
+    """Each fact as JSON. Protocol buffers that follow each other are read as one."""
+    from onnx import ModelProto, helper
+
+    helper.set_model_props(extra := ModelProto(), {k: json.dumps(v) for k, v in facts.items()})
+    return model + bytes(extra.SerializeToString())
 
 
-def _as_input(pixels: Pixels) -> dict[str, NDArray[np.float32]]:
-    return {INPUT: pixels.transpose(0, 3, 1, 2).astype(np.float32) / np.float32(255)}
-
-
-def run_onnx(model: bytes, pixels: Pixels) -> NDArray[np.float32]:
-    session, starts = _session(model), range(0, len(pixels), 7)
-    return np.concatenate([session.run(None, _as_input(pixels[at : at + 7]))[0] for at in starts])
-
-
-def check_agreement(model: bytes, pixels: Pixels, expected: NDArray[np.float32]) -> float:
+def check_agreement(found: Outputs, expected: Outputs) -> float:
     """The largest difference from PyTorch's probabilities, which must be within the tolerance."""
-    difference = float(np.abs(run_onnx(model, pixels) - expected).max())
+    difference = float(np.abs(found.probabilities - expected.probabilities).max())
     if not difference <= TOLERANCE:
         raise LandraceError(
             f"ONNX and PyTorch disagree on the validation images, by up to {difference:.2g} in "
@@ -123,8 +99,8 @@ def check_agreement(model: bytes, pixels: Pixels, expected: NDArray[np.float32])
 
 def latency_ms(model: bytes, shape: Shape) -> float:
     """At batch one on one thread. The quickest run counts, since other work only slows one."""
-    session, times = _session(model, threads=1), list[float]()
-    image = _as_input(np.full((1, *shape, 3), 128, np.uint8))
+    session, times = OnnxNetwork(model, threads=1).session, list[float]()
+    image = as_input(np.full((1, *shape, 3), 128, np.uint8))
     while len(times) < 4 or (len(times) < _LATENCY_RUNS and sum(times) < _LATENCY_SECONDS):
         started = perf_counter()
         session.run(None, image)
@@ -140,7 +116,7 @@ def _latency_of(recipe: Recipe, classes: int) -> float | None:
             # Untrained blocks have zero weights, which the exporter would store only once.
             nn.init.uniform_(module.weight, 0.1, 0.2)
     try:
-        return latency_ms(to_onnx(net, shape), shape)
+        return latency_ms(to_onnx(Answering(net), shape), shape)
     except NoOnnxFormError:
         return None
 
@@ -163,29 +139,3 @@ def measure_latency_rates(classes: int) -> list[float]:
     ]
     terms = [latency_terms(recipe, classes) for recipe in recipes]
     return fit_rates(terms, [measure_latency(p, classes) or 0 for p in recipes], [2e-8, 3e-7, 1e-7])
-
-
-def quantize(model: bytes, pixels: Pixels) -> bytes:
-    """Static int8 convolutions, with ranges calibrated on the given images."""
-    from onnxruntime import quantization
-
-    batches = iter(map(_as_input, pixels[:_CALIBRATION_IMAGES, None]))
-
-    class Images(quantization.CalibrationDataReader):
-        def get_next(self) -> Any:
-            return next(batches, None)
-
-    with _quietly(), tempfile.TemporaryDirectory() as scratch:
-        source, target = Path(scratch, "float.onnx"), Path(scratch, "int8.onnx")
-        source.write_bytes(model)
-        quantization.quantize_static(
-            source,
-            target,
-            Images(),
-            per_channel=True,
-            # Processors without VNNI overflow on full eight-bit weights.
-            reduce_range=True,
-            activation_type=quantization.QuantType.QUInt8,
-            op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool"],
-        )
-        return target.read_bytes()

@@ -7,7 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from landrace.config import load_recipe
-from landrace.deploy.folder import CARD, INFO, ONNX, ONNX_INT8, RECIPE, SEEN, checksum
+from landrace.deploy.folder import (
+    CARD,
+    INFO,
+    ONNX,
+    ONNX_INT8,
+    RECIPE,
+    SEEN,
+    TIMM_CONFIG,
+    TIMM_WEIGHTS,
+    checksum,
+)
 from landrace.runs.state import RunState
 from landrace.util.errors import InputError
 from landrace.util.store import Store
@@ -46,7 +56,7 @@ def install(folder: Path, target: Store) -> list[str]:
     earlier, notes = _json_in(target, INFO), []
     exported = earlier.get("checksums") if isinstance(earlier.get("checksums"), dict) else {}
     # People edit the first two, and may make the others themselves.
-    for name in filter(target.exists, (CARD, RECIPE, ONNX, ONNX_INT8)):
+    for name in filter(target.exists, (CARD, RECIPE, ONNX, ONNX_INT8, TIMM_CONFIG, TIMM_WEIGHTS)):
         content, new = target.read(name), folder / name
         # Format 1 has no checksums, and only lists its ONNX files.
         listed = not exported and isinstance(earlier.get("onnx"), dict) and name in earlier["onnx"]

@@ -18,7 +18,6 @@ from landrace.deploy.folder import (
     Preprocessing,
     TrainingData,
     ValidationScores,
-    write_info,
 )
 from landrace.metrics.earlier import compared_with_earlier
 from landrace.metrics.occasion import new_occasion
@@ -84,8 +83,10 @@ def _trained_model(
     return loaded.weights, loaded.history, model
 
 
-def write_model_folder(state: RunState, training: Training, folder: Path) -> ModelInfo:
-    """Write all but the ONNX file and the card."""
+def write_weights(
+    state: RunState, training: Training, folder: Path
+) -> tuple[ModelInfo, ModelArtifact]:
+    """Write the files that need no torch. Returns what they say, and which model they hold."""
     weights, history, model = _trained_model(state, training)
     # safetensors' own writer makes a file that only its owner can read.
     (folder / WEIGHTS).write_bytes(save(weights))
@@ -95,7 +96,12 @@ def write_model_folder(state: RunState, training: Training, folder: Path) -> Mod
     info = ModelInfo(
         format=MODEL_FORMAT,
         classes=state.classes,
-        preprocessing=Preprocessing(recipe.image_size, *recipe.image_shape, recipe.aspect_ratio),
+        preprocessing=Preprocessing(
+            recipe.image_size,
+            *recipe.image_shape,
+            recipe.aspect_ratio,
+            colour_profiles=recipe.data.colour_profiles,
+        ),
         temperature=last.temperature,
         run=state.head.id,
         candidate=training.id,
@@ -107,6 +113,7 @@ def write_model_folder(state: RunState, training: Training, folder: Path) -> Mod
         checksums={},
         earlier=compared_with_earlier(state, training) if tested else None,
         new_occasion=new_occasion(state, training) if tested else None,
+        predicts=state.head.data.predicts,
+        grades=recipe.data.grades(state.classes),
     )
-    write_info(info, folder)
-    return info
+    return info, model

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from landrace.metrics.scores import Array, confusion_matrix, headline
+from landrace.metrics.scores import Array, Grades, confusion_matrix, headline
 
 RESAMPLES = 2000
 
 
 def intervals(
-    labels: Array, predicted: Array, groups: Array, classes: int
+    labels: Array, predicted: Array, groups: Array, classes: int, grades: Grades = None
 ) -> dict[str, list[float]]:
     """95% intervals from resampling whole groups, since one leaf's photographs are one sample."""
     from scipy.stats import binomtest
@@ -17,11 +17,11 @@ def intervals(
     count, rng, samples = group.max() + 1, np.random.default_rng(0), []
     for _ in range(RESAMPLES):
         times = np.bincount(rng.integers(count, size=count), minlength=count)[group]
-        samples.append(headline(confusion_matrix(labels, predicted, classes, times)))
+        samples.append(headline(confusion_matrix(labels, predicted, classes, times), grades))
     found = {}
     for name in samples[0]:
         low, high = np.quantile([sample[name] for sample in samples], [0.025, 0.975]).tolist()
-        if high - low < 1e-9:
+        if high - low < 1e-9 and name != "mean_error" and low >= 0:
             # When all groups score alike, resampling would claim certainty.
             exact = binomtest(round(low * count), count).proportion_ci()
             low, high = min(low, float(exact.low)), max(high, float(exact.high))

@@ -98,9 +98,11 @@ class Ensemble(nn.Module):
             "temperatures", torch.ones(len(members), device=members[0].mean.device)
         )
 
+    def combined(self, logits: list[Tensor]) -> Tensor:
+        return (torch.stack(logits) / self.temperatures[:, None, None]).mean(0)
+
     def forward(self, images: Tensor) -> Tensor:
-        logits = torch.stack([member(images) for member in self.members])
-        return (logits / self.temperatures[:, None, None]).mean(0)
+        return self.combined([member(images) for member in self.members])
 
 
 def build_model(recipe: Recipe, classes: int, device: torch.device | None = None) -> nn.Module:

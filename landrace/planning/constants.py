@@ -70,12 +70,12 @@ CONTINUED_SHARE, LONGEST_CONTINUED_SHARE = 0.3, 0.6
 
 START_SECONDS = 12
 """To start Ray and its workers."""
-CLOSING_SECONDS = 12
+CLOSING_SECONDS = 17
 """To write the report, let MLflow catch up and stop Ray."""
 TEST_SETUP_SECONDS = 3
 """To load a champion, resample its intervals and picture its mistakes."""
-COPIED_PARAMETERS_PER_SECOND = 2e7
-"""Into MLflow's registry."""
+COPIED_PARAMETERS_PER_SECOND = 5e6
+"""Through ONNX into MLflow's registry."""
 CACHE_SHARE, CACHED_PIXELS_PER_SECOND = 0.1, 4e7
 """Of the wall time, at most, goes on caching images at more sizes; and the rate of that."""
 

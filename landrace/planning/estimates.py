@@ -13,6 +13,7 @@ from landrace.recipes.families.backbone import BackboneSpec
 from landrace.recipes.presets import YARDSTICK
 from landrace.recipes.recipe import Recipe
 from landrace.runs.plan import Speed
+from landrace.runs.predictions import FEATURE_IMAGES
 from landrace.runs.records import DataSummary, SplitCounts
 
 
@@ -88,9 +89,8 @@ class Estimator:
     def test_seconds(self, recipe: Recipe) -> float:
         """A GPU tests in float32. A CPU does so only for the close calls, about one in twenty."""
         passes = 1.2 if self.speed.device == "cpu" else 3
-        return constants.TEST_SETUP_SECONDS + passes * self._images.test * self.forward_seconds(
-            recipe
-        )
+        images = passes * self._images.test + min(self._images.validation, FEATURE_IMAGES)
+        return constants.TEST_SETUP_SECONDS + images * self.forward_seconds(recipe)
 
     def ending_seconds(self, recipes: Iterable[Recipe]) -> float:
         """To put these in MLflow, write the report and stop Ray."""

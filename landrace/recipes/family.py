@@ -50,6 +50,10 @@ class NetworkSpec(ABC):
         """Its value of the `family` gene. A search has one champion for each such value."""
         return self.family
 
+    def in_timm(self) -> tuple[str, dict[str, Any]] | None:
+        """timm's architecture and its arguments, if that has this network and its tensor names."""
+        return None
+
     def layers(self, classes: int, shape: Shape) -> Iterable[Layer] | None:
         """Its layers by arithmetic, or None to have them counted on the built network."""
         return None

@@ -14,7 +14,7 @@ from landrace.recipes.families.timm_model import check_model_name
 from landrace.recipes.family import Family, NetworkSpec
 from landrace.recipes.layers import Shape, image_shape
 from landrace.recipes.portfolio import DINOV2_SMALL, backbone_named
-from landrace.util.errors import InputError
+from landrace.util.errors import InputError, some
 
 RECIPE_FORMAT = 2
 
@@ -59,6 +59,8 @@ class DataOptions:
     group_by_time: bool = True
     group_repeats: bool = True
     colour_profiles: bool = True
+    ordered: bool | tuple[str, ...] = False
+    """Whether the classes are grades: true for numbers, or else their names from the lowest."""
 
     def __post_init__(self) -> None:
         check_range("validation_fraction", self.validation_fraction, 0.01, 0.45)
@@ -69,6 +71,21 @@ class DataOptions:
                 re.compile(getattr(self, name) or "")
             except re.error as error:
                 raise InputError(f"{name} is not a regular expression: {error}") from None
+
+    def grades(self, classes: Sequence[str]) -> list[float] | None:
+        """Each class's place on the scale, if the classes are ordered."""
+        if isinstance(order := self.ordered, tuple):
+            if (unlisted := sorted({*classes} - {*order})) or len({*order}) < len(order):
+                raise InputError(
+                    f"ordered must name each class once, also {some(unlisted or order)}."
+                )
+            return [float(order.index(name)) for name in classes]
+        if order and not all(re.fullmatch(r"-?\d{1,9}(\.\d+)?", name) for name in classes):
+            raise InputError(
+                "The classes are not numbers, so give their order, from the lowest: "
+                f"--set 'ordered=[{', '.join(classes[:12])}]'"
+            )
+        return list(map(float, classes)) if order else None
 
     def changed(self) -> dict[str, Any]:
         """The options that are not at their defaults."""

@@ -147,14 +147,15 @@ class Comparison:
         ]
         return "\n".join([*lines, *rows, r"\hline", r"\end{tabular}", r"\end{table*}", ""])
 
-    def figures(self) -> dict[str, Figure]:
+    def figures(self, classes: Sequence[str]) -> dict[str, Figure]:
         with matplotlib.rc_context(figures.STYLE):
-            hits = figures.true_positives(self.models, self.state.classes)
+            hits = figures.true_positives(self.models, classes)
             return {"roc": figures.roc_overlay(self.models), "true_positives": hits}
 
     @cached_property
     def _charts(self) -> dict[str, bytes]:
-        return {name: figures.to_bytes(figure, "png") for name, figure in self.figures().items()}
+        drawn = self.figures(self.state.classes)
+        return {name: figures.to_bytes(figure, "svg") for name, figure in drawn.items()}
 
     def html(self, photographs: bool = True) -> str:
         return render(
@@ -181,5 +182,5 @@ def write_comparison(state: RunState) -> None:
     }
     for name, text in texts.items():
         state.store.write(name, text.encode("utf-8-sig" if name.endswith(".csv") else "utf-8"))
-    for name, figure in comparison.figures().items():
+    for name, figure in comparison.figures(figures.drawable(state.classes)).items():
         state.store.write(f"{name}.pdf", figures.to_bytes(figure, "pdf"))

@@ -7,10 +7,11 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from landrace.metrics.scores import roc_curves
+from landrace.metrics.scores import answered_curve, roc_curves
 from landrace.recipes.genes import Genome
 from landrace.runs.base_state import BaseState
 from landrace.runs.candidate import Candidate
@@ -23,7 +24,13 @@ from landrace.util.text import count
 PDF_MARK = b"/Creator (landrace)"
 _CURVES_SHOWN, _LABELLED_CLASSES, _ANCESTORS = 40, 40, 16
 # Class names are text, even with dollar signs in them.
-STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "landrace",
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
 
 
 def _figure(height: float = 3.6, width: float = 6.0) -> tuple[Figure, Any]:
@@ -32,7 +39,14 @@ def _figure(height: float = 3.6, width: float = 6.0) -> tuple[Figure, Any]:
 
 
 def _short(name: str) -> str:
+    name = "".join(sign if sign.isprintable() else " " for sign in name)
     return name if len(name) <= 28 else f"{name[:12]}…{name[-15:]}"
+
+
+def drawable(classes: Sequence[str]) -> list[str]:
+    """For a PDF, whose font lacks many scripts: such a name gives way to its number."""
+    known = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
+    return [n if known.keys() >= {*map(ord, n)} else f"No. {k}" for k, n in enumerate(classes)]
 
 
 def _legend(axes: Any, **options: Any) -> None:
@@ -49,11 +63,11 @@ def _colours(state: RunState) -> dict[str, str]:
 
 
 def to_bytes(figure: Figure, kind: str) -> bytes:
-    """A `png` or `pdf` file. A PDF holds `PDF_MARK`, so landrace may write over it later."""
-    file = io.BytesIO()
+    """An `svg`, whose text the reader's own fonts draw, or a `pdf` that holds `PDF_MARK`."""
+    file, undated = io.BytesIO(), {"Date": None} if kind == "svg" else {}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")
-        figure.savefig(file, format=kind, dpi=130, metadata={"Creator": "landrace"})
+        figure.savefig(file, format=kind, dpi=130, metadata={"Creator": "landrace"} | undated)
     return file.getvalue()
 
 
@@ -226,6 +240,16 @@ def confusion(matrix: Any, classes: Sequence[str]) -> Figure:
     for row, column in zip(*counts.nonzero(), strict=True) if len(classes) <= 20 else ():
         ink = "white" if shares[row, column] > 0.4 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=ink, fontsize=8)
+    return figure
+
+
+def answered(predictions: Predictions) -> Figure:
+    """Accuracy against the share of images answered, the most confident first."""
+    figure, axes = _figure()
+    _, shares, accuracies = answered_curve(predictions.labels, predictions.probabilities)
+    shown = shares >= min(0.1, shares[-1])
+    axes.plot(shares[shown], accuracies[shown], marker="." if len(shares) < 30 else "")
+    axes.set(xlabel="Share of the images answered", ylabel="Accuracy on those", xlim=(0, 1.02))
     return figure
 
 

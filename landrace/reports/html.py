@@ -1,6 +1,7 @@
 """The report: one HTML file that needs no network, and on request its parts as files."""
 
 import base64
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ from matplotlib.figure import Figure
 from landrace.metrics.doubts import screening_doubts
 from landrace.metrics.scores import full_metrics
 from landrace.reports import figures
+from landrace.reports.answered import answered_table, confidence_lines
 from landrace.reports.comparison import Comparison
 from landrace.reports.status import result_of
+from landrace.reports.summary import summary_of
 from landrace.reports.tuning_html import TuningReport
 from landrace.reports.words import caveats, data_lines, predictions_of, verdict
 from landrace.runs.layout import COPIES_PICTURE, REPORT, SHARED_REPORT
@@ -22,7 +25,7 @@ from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.runs.tuning import TuningState
 from landrace.util.files import write_outputs
-from landrace.util.text import render, to_csv
+from landrace.util.text import count, render, to_csv
 from landrace.util.units import compact, duration
 
 REPORT_MARK = b"<title>landrace: "
@@ -46,7 +49,7 @@ class Report:
         shown = champions or ([self.subject] if self.subject else [])
         return shown + [r for r in self.state.references if r.history]
 
-    def figures(self) -> dict[str, Figure]:
+    def figures(self, classes: Sequence[str]) -> dict[str, Figure]:
         state, made = self.state, dict[str, Figure | None]()
         with matplotlib.rc_context(figures.STYLE):
             if self.subject and state.head.command == "search":
@@ -57,8 +60,9 @@ class Report:
                 made["curves"] = figures.curves(state, self._results())
                 made["losses"] = figures.losses(self.subject) if self.subject.epochs > 1 else None
             if self.predictions and self.metrics:
-                made["confusion"] = figures.confusion(self.metrics["confusion"], state.classes)
-                made["roc"] = figures.roc(self.predictions, state.classes)
+                made["confusion"] = figures.confusion(self.metrics["confusion"], classes)
+                made["roc"] = figures.roc(self.predictions, classes)
+                made["answered"] = figures.answered(self.predictions)
         return {name: figure for name, figure in made.items() if figure}
 
     def _answers(self) -> list[dict[str, Any]]:
@@ -78,7 +82,10 @@ class Report:
 
     @cached_property
     def _charts(self) -> dict[str, bytes]:
-        return {name: figures.to_bytes(figure, "png") for name, figure in self.figures().items()}
+        return {
+            name: figures.to_bytes(each, "svg")
+            for name, each in self.figures(self.state.classes).items()
+        }
 
     def html(self, photographs: bool = True) -> str:
         """Without `photographs`, it also names no file."""
@@ -105,6 +112,9 @@ class Report:
             ancestry=figures.ancestry(state, state.winner) if state.winner else [],
             pictures={name: base64.b64encode(data).decode() for name, data in pictures.items()},
             metrics=self.metrics,
+            answered=self.metrics and answered_table(self.metrics),
+            confidences=list(confidence_lines(self.metrics)) if self.metrics else [],
+            count=count,
             mistakes=[answers[mistake.index] | vars(mistake) for mistake in mistakes],
             doubts=doubts,
             doubted=[(d, self.manifest.images[d.row]) for d in doubts.found] if doubts else [],
@@ -117,7 +127,8 @@ class Report:
     def write_parts(self, folder: Path) -> None:
         """Each figure as PDF, and the test predictions as CSV."""
         charts = {
-            folder / f"{n}.pdf": figures.to_bytes(f, "pdf") for n, f in self.figures().items()
+            folder / f"{n}.pdf": figures.to_bytes(f, "pdf")
+            for n, f in self.figures(figures.drawable(self.state.classes)).items()
         }
         write_outputs(charts, figures.PDF_MARK)
         if self.predictions:
@@ -143,7 +154,8 @@ def _report_on_images(state: RunState) -> Report | Comparison:
 
 
 def write_reports(state: RunState) -> None:
-    """The run's own report, and the copy that may go to an MLflow server."""
+    """The run's own report, and what may go to an MLflow server."""
     report = _report_on_images(state)
     state.store.write(REPORT, report.html().encode())
     state.store.write(SHARED_REPORT, report.html(photographs=False).encode())
+    summary_of(state).write(state.store)

@@ -35,7 +35,7 @@ class TuningReport:
 
     def html(self) -> str:
         state = self.state
-        pictures = {name: figures.to_bytes(each, "png") for name, each in self.figures().items()}
+        pictures = {name: figures.to_bytes(each, "svg") for name, each in self.figures().items()}
         return render(
             __package__,
             "tuning.html.jinja",

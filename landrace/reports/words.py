@@ -9,7 +9,7 @@ from landrace.recipes.portfolio import backbone_named
 from landrace.reports.spending import stop_lines
 from landrace.runs.plan import Plan
 from landrace.runs.predictions import Predictions
-from landrace.runs.records import SCORES, DataSummary, Role
+from landrace.runs.records import SCORES, DataSummary, Role, grade_text
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.util.errors import some
@@ -85,6 +85,7 @@ def verdict(state: RunState) -> list[str]:
         f"{lead} {winner.id}, {with_article(winner.description)}.",
         f"It classified {winner.test.accuracy:.1%} of {winner.test.images:,} {images} "
         f"correctly (95% interval {low:.1%} to {high:.1%}).",
+        *filter(None, [grade_text(vars(winner.test))]),
         *([str(occasion)] if occasion else []),
     ]
 
@@ -117,9 +118,8 @@ def caveats(state: RunState) -> Iterator[str]:
         if training.test and not training.finished:
             timed_out = training.timed_out and training.role is not Role.REFERENCE
             cause = "Time ran out for" if timed_out else "The search stopped"
-            yield (
-                f"{cause} {training.id} after {training.epochs} of {training.recipe.epochs} epochs."
-            )
+            epochs = count(training.recipe.epochs, "epoch")
+            yield f"{cause} {training.id} after {training.epochs} of {epochs}."
     for trial in (champion for champion in state.champions.values() if champion.is_trial):
         yield (
             f"{trial.id} is only a trial of {count(trial.epochs, 'epoch')}, so it is far from its "
@@ -154,7 +154,7 @@ def plan_lines(plan: Plan, budget: Budget, hardware: str) -> Iterator[str]:
         sizes = " to ".join(map(str, sorted({plan.image_sizes[0], plan.image_sizes[-1]})))
         yield (
             f"Evolution: {' and '.join(plan.evolved_families)} at sizes {sizes}, for up to "
-            f"{plan.epochs} epochs, compared after {', '.join(map(str, plan.rungs))}."
+            f"{count(plan.epochs, 'epoch')}, compared after {', '.join(map(str, plan.rungs))}."
         )
     for recipe in plan.continued:
         epochs = count(recipe.epochs, "epoch")

@@ -18,6 +18,11 @@ class EarlierModel:
     classes: list[str]
     recipe: Recipe
 
+    @staticmethod
+    def name_for(checksum: str) -> str:
+        # The letter keeps YAML from ever reading the name as a number.
+        return f"m{checksum[:16]}"
+
     @property
     def networks(self) -> dict[str, Recipe]:
         """The model or its members, each under the name that a recipe's `starts_from` gives it."""

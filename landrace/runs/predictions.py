@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from landrace.runs.records import Checkpoint, ModelArtifact
 from landrace.util.store import Store
 
+FEATURE_IMAGES = 500
+
 
 def predictions_name(model: ModelArtifact) -> str:
     members = (f"{member.training}-epoch-{member.epoch}" for member in model.members)
@@ -83,6 +85,29 @@ class ValidationLogits:
     def write(self, store: Store, checkpoint: Checkpoint) -> None:
         np.savez(file := io.BytesIO(), **vars(self))
         store.write(self.name(checkpoint), file.getvalue())
+
+
+@dataclass
+class ValidationFeatures:
+    """A checkpoint's features of the first validation images, at each of a few depths."""
+
+    depths: list[NDArray[Any]]
+    groups: NDArray[Any]
+
+    @staticmethod
+    def _name(checkpoint: Checkpoint) -> str:
+        return f"features/{checkpoint.training}-epoch-{checkpoint.epoch}.npz"
+
+    @classmethod
+    def read(cls, store: Store, checkpoint: Checkpoint) -> "ValidationFeatures | None":
+        if not (content := store.read_if_there(cls._name(checkpoint))):
+            return None
+        with np.load(io.BytesIO(content)) as arrays:
+            return cls([arrays[f"arr_{n}"] for n in range(len(arrays) - 1)], arrays["groups"])
+
+    def write(self, store: Store, checkpoint: Checkpoint) -> None:
+        np.savez(file := io.BytesIO(), *self.depths, groups=self.groups)
+        store.write(self._name(checkpoint), file.getvalue())
 
 
 @dataclass

@@ -1,11 +1,11 @@
 """The facts that a run records about its data, epochs, failures and tests."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
-SCORES = {"macro_f1": "macro F1", "accuracy": "accuracy"}
+SCORES = {"macro_f1": "macro F1", "accuracy": "accuracy", "kappa": "quadratic kappa"}
 """The scores that a search can go by, and their names in a sentence."""
 
 
@@ -81,6 +81,8 @@ class Epoch:
     """Of a probe's backbone, for each image."""
     burst_drop: float | None = None
     """The accuracy that a probe loses when whole bursts are left out, and not single images."""
+    val_kappa: float | None = None
+    """If the classes are ordered."""
 
     def val_score(self, metric: str) -> float:
         return float(getattr(self, f"val_{metric}"))
@@ -125,9 +127,20 @@ class TestResult:
     images: int
     intervals: dict[str, list[float]]
     """The ends of each score's 95% interval."""
+    kappa: float | None = None
+    mean_error: float | None = None
+    """In grades. Both are there if the classes are ordered."""
 
     def with_interval(self, score: str) -> str:
         return interval_text(getattr(self, score), self.intervals[score])
+
+
+def grade_text(scores: Mapping[str, Any]) -> str:
+    """Nothing unless the classes are ordered."""
+    if scores.get("kappa") is None:
+        return ""
+    kappa = interval_text(scores["kappa"], scores["intervals"]["kappa"])
+    return f"Quadratic kappa is {kappa}, and the mean error is {scores['mean_error']:.2f} grades."
 
 
 def interval_text(value: float, ends: Sequence[float]) -> str:
@@ -169,6 +182,14 @@ class DataSummary:
     near_training: int = 0
     """Test images from bursts that the user's training split shares."""
     reader: int = READER
+    label_column: str | None = None
+    """Of the table that the labels came from."""
+
+    @property
+    def predicts(self) -> str | None:
+        """The name of the labels' column, if that says anything."""
+        plain = (self.label_column or "label").lower()
+        return None if plain in ("label", "labels", "class", "target", "y") else self.label_column
 
     @property
     def totals(self) -> SplitCounts:

@@ -107,7 +107,8 @@ class ChampionsPhase(Phase):
     def _scoring_well(self, candidates: list[Training]) -> list[Training]:
         """Log loss may not overrule a score that is worse by more than its standard error."""
         best = max(candidates, key=lambda candidate: candidate.score)
-        least = best.score - self._evidence.standard_error(best, self._problem.settings.score)
+        grades = best.recipe.data.grades(self.state.classes)
+        least = best.score - self._evidence.standard_error(best, self.state.metric, grades)
         return [candidate for candidate in candidates if candidate.score >= least]
 
     def _cheapest_of_the_best(self, candidates: list[Training]) -> tuple[Training, str]:

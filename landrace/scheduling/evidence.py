@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache, partial
 
 from landrace.metrics.intervals import intervals
-from landrace.metrics.scores import Array
+from landrace.metrics.scores import Array, Grades
 from landrace.metrics.selection import image_log_losses, mean_logits, standard_errors_ahead
 from landrace.runs.predictions import ValidationLogits
 from landrace.runs.records import Checkpoint
@@ -41,11 +41,11 @@ class Evidence:
     def loss(self, *members: Training) -> float:
         return float(self.losses(*members).mean())
 
-    def standard_error(self, training: Training, score: str) -> float:
+    def standard_error(self, training: Training, score: str, grades: Grades) -> float:
         """By resampling, since macro F1 with a rare class is far less sure than accuracy."""
         found = self.answers(training)
         predicted, classes = found.logits.argmax(1), found.logits.shape[1]
-        low, high = intervals(found.labels, predicted, found.groups, classes)[score]
+        low, high = intervals(found.labels, predicted, found.groups, classes, grades)[score]
         return (high - low) / (2 * 1.96)
 
     def lead(self, first: Sequence[Training], second: Sequence[Training]) -> float:

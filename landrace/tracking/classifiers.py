@@ -1,14 +1,25 @@
 """What MLflow is told of a search, training or comparison of image classifiers."""
 
+import shlex
 from typing import Any
 
 from landrace.runs.layout import COMPARISON, REPORT, SHARED_REPORT
 from landrace.runs.records import Role
 from landrace.runs.state import RunState
+from landrace.runs.summary import Summary
 from landrace.runs.training import Training
-from landrace.tracking.writer import CANDIDATE_TAG, Writer
+from landrace.tracking.location import ORDER_METRIC
+from landrace.tracking.writer import CANDIDATE_TAG, DESCRIPTION_TAG, Writer
 
-_CURVES = ("train_loss", "val_loss", "val_accuracy", "val_macro_f1")
+_CURVES = ("train_loss", "val_loss", "val_accuracy", "val_macro_f1", "val_kappa")
+_AHEAD = {"winner": 4, "champion": 2}
+
+
+def _title(training: Training) -> str:
+    """Such as `c007 resnet basic 2-2-2-2 at 224 px`."""
+    label = " + ".join(training.parents) if training.members else training.recipe.network.label
+    words = dict.fromkeys([training.id, training.family, label])
+    return f"{' '.join(words)} at {training.recipe.image_shape}"
 
 
 def _parameters(training: Training) -> dict[str, Any]:
@@ -60,18 +71,29 @@ class ClassifierMirror(Writer[RunState]):
         self.client.set_tag(run, CANDIDATE_TAG, name)
         del self._synced[training.id]
 
-    def _sync_training(self, training: Training) -> None:
+    def _role_of(self, training: Training) -> str:
+        if training is self.state.winner:
+            return "winner"
+        return "champion" if training in self.state.champions.values() else str(training.role)
+
+    def _sync_training(self, training: Training, summary: Summary) -> None:
         state, name = self.state, training.id
-        standing = state.state_of(training)
-        title = "winner" if training is state.winner else str(training.role)
-        title = (
-            "champion" if title == "candidate" and training in state.champions.values() else title
+        standing, role = state.state_of(training), self._role_of(training)
+        shown = summary.models.get(training.predictions_file) if training.test else None
+        parts = (
+            training.epochs,
+            standing,
+            role,
+            len(training.seeds),
+            bool(shown),
+            state.earlier_tested,
+            bool(training.test),
         )
-        mark = f"{training.epochs} {standing} {title} {len(training.seeds)} {bool(training.test)}"
-        if self._is_current(name, mark):
+        if self._is_current(name, mark := " ".join(map(str, parts))):
             return
         self._retire_if_trained_on(training)
-        run = self._run(name, f"{name} {training.family}", training.created)
+        title = f"{role.capitalize()}: " * (role != "candidate") + _title(training)
+        run = self._run(name, title, training.created)
         # Times follow from the journal alone, so a point that is logged twice is stored once.
         done = int((self._synced.get(name) or "0").split()[0])
         curves = [
@@ -81,30 +103,55 @@ class ClassifierMirror(Writer[RunState]):
                 *zip(_CURVES, _CURVES, strict=True),
                 ("val_score", f"val_{state.metric}"),
             )
+            if getattr(epoch, source) is not None
         ]
         at = (max(training.updated, training.created), training.epochs)
         finals = [(key, value, *at) for key, value in _final_metrics(training).items()]
-        tags = {"state": standing, "role": title} | (
-            {"failure": training.failure} if training.failure else {}
-        )
+        order = _AHEAD.get(role, 0) + (-1 if training.val_score is None else training.val_score)
+        finals.append((ORDER_METRIC, order, state.time, state.journal.length))
+        tags = {"state": standing, "role": role, "mlflow.runName": title}
+        tags |= {"failure": str(training.failure)} if training.failure else {}
+        tags |= {DESCRIPTION_TAG: shown.description} if shown else {}
         self._log(name, curves + finals, _parameters(training), tags)
-        if training.test and (title != "candidate" or state.head.command == "train"):
+        if training.test and (role != "candidate" or state.head.command == "train"):
+            from landrace.tracking.evidence import log_evidence
             from landrace.tracking.registry import log_and_register
 
             with self._unless_refused(name):
+                if shown:
+                    log_evidence(self.client, state, training, run, shown, self._is_private)
                 log_and_register(self.client, state, training, run)
         self._seal(name, standing, at[0], mark)
 
     def _sync_children(self) -> None:
+        summary = Summary.read(self.state.store)
         for training in self.state.with_role(Role.CANDIDATE, Role.REFERENCE):
-            self._sync_training(training)
+            self._sync_training(training, summary)
+
+    @property
+    def _is_private(self) -> bool:
+        return self._embedded or self.state.start.mlflow.photographs
+
+    def _description(self) -> str:
+        state, summary = self.state, Summary.read(self.state.store)
+        if not (summary.description and state.ending == "finished"):
+            return ""
+        paragraphs = [summary.description]
+        if winner := state.winner:
+            link = f"#/experiments/{self._experiment}/runs/{self._runs[winner.id]}"
+            paragraphs.append(f"[The winner, its confusion matrix and its worst class]({link})")
+            # A server is told the run's name, and not where it is.
+            place = str(state.store) if self._embedded else state.store.name
+            words = ["landrace", "export", place, "--to", f"models/{state.store.name}"]
+            paragraphs.append(f"Next:\n\n    {' '.join(shlex.join(words).splitlines())}")
+        return "\n\n".join(paragraphs)
 
     def _parent_files(self) -> dict[str, str]:
-        table, private = f"{COMPARISON}.md", self._embedded or self.state.start.mlflow.photographs
-        return {REPORT: REPORT if private else SHARED_REPORT, table: table}
+        table = f"{COMPARISON}.md"
+        return {REPORT: REPORT if self._is_private else SHARED_REPORT, table: table}
 
     def _parent_facts(self) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
-        state, tags = self.state, {}
+        state, tags = self.state, {DESCRIPTION_TAG: self._description()}
         metrics = [("candidates", len(state.candidates), state.time, len(state.timeline))]
         if (winner := state.winner) and winner.test:
             tags["winner"] = winner.id

@@ -12,13 +12,15 @@ from landrace.util.seeds import digest
 
 INDEX = "mlflow.json"
 VIEW_KEY = "landrace"
+ORDER_METRIC = "standing"
+"""It puts the winner first, then the champions, and then the rest by their score."""
 _COLUMNS = {
     "metrics": "val_score epochs_trained test_accuracy parameters",
     "params": "family image_size optimizer learning_rate parents",
     "tags": "role",
 }
 # Sorting by a metric also lays the candidates out flat, instead of folded into their search.
-_VIEW = {"orderByKey": "metrics.`val_score`", "orderByAsc": False}
+_VIEW = {"orderByKey": f"metrics.`{ORDER_METRIC}`", "orderByAsc": False}
 
 
 def experiment_tags(state: BaseState) -> dict[str, str]:

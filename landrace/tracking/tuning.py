@@ -1,9 +1,11 @@
 """What MLflow is told of the tuning of a user's own training."""
 
+import math
 from typing import Any
 
 from landrace.runs.layout import REPORT
 from landrace.runs.tuning import TunedCandidate, TuningState
+from landrace.tracking.location import ORDER_METRIC
 from landrace.tracking.writer import Writer
 
 
@@ -15,7 +17,9 @@ class TuningMirror(Writer[TuningState]):
         role = "winner" if candidate is self.state.winner else "candidate"
         if self._is_current(name, mark := f"{candidate.epochs} {standing} {role}"):
             return
-        self._run(name, name, candidate.created)
+        genes = " ".join(f"{gene}={value}" for gene, value in candidate.genes.items())
+        title = "Winner: " * (role == "winner") + f"{name} {genes}"[:100]
+        self._run(name, title, candidate.created)
         done = int((self._synced.get(name) or "0").split()[0])
         metrics = [
             (key, value, candidate.created + number / 1000, number)
@@ -27,7 +31,9 @@ class TuningMirror(Writer[TuningState]):
             ("epochs_trained", candidate.epochs, *at),
             ("train_seconds", candidate.seconds, *at),
         ]
-        tags = {"state": standing, "role": role}
+        ahead = math.atan(candidate.val_score or 0) / 4 + candidate.standing[0]
+        metrics.append((ORDER_METRIC, ahead, self.state.time, self.state.journal.length))
+        tags = {"state": standing, "role": role, "mlflow.runName": title}
         if candidate.failure:
             tags |= {"failure": str(candidate.failure), "traceback": candidate.traceback[-5000:]}
         self._log(

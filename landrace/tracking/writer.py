@@ -17,7 +17,7 @@ from landrace.util.guards import without_secrets
 from landrace.util.seeds import digest
 
 RUN_TAG, CANDIDATE_TAG, SYNCED_TAG = "landrace.run", "landrace.candidate", "landrace.synced"
-PROBLEM_TAG = "landrace.problem"
+PROBLEM_TAG, DESCRIPTION_TAG = "landrace.problem", "mlflow.note.content"
 _STATUS = {"running": "RUNNING", "failed": "FAILED", "interrupted": "KILLED"}
 _UNSAFE_IN_A_KEY = re.compile(r"[^\w\-. ]")
 
@@ -177,10 +177,9 @@ class Writer(Generic[State]):
             for name, source in self._parent_files().items()
             if state.ending and state.store.exists(source)
         }
-        mark = f"{state.journal.length} {len(files)} {digest(*files.values())}"
-        if self._is_current("", mark):
-            return
         metrics, params, tags = self._parent_facts()
+        if self._is_current("", mark := f"{state.journal.length} {digest(tags, *files.values())}"):
+            return
         if state.gpu_seconds:
             metrics.append(
                 ("gpu_hours", state.gpu_seconds / 3600, state.time, state.journal.length)

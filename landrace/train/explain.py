@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from landrace.models.build import Classifier, Ensemble
 from landrace.train.augment import to_float
 
 _SIDE = 160
+# From cold to hot.
+_COLOURS = np.array(
+    [(235, 235, 235), (215, 200, 235), (190, 90, 200), (255, 110, 40), (255, 240, 0)]
+)
 
 
 def class_activation(net: Any, pixels: Tensor, label: int) -> Tensor | None:
@@ -41,14 +45,18 @@ def _grad_cam(net: Classifier, image: Tensor, label: int) -> Tensor | None:
 
 
 def picture(pixels: Tensor, heat: Tensor | None) -> str:
-    """A base64 JPEG of the image, beside a copy that is dimmed where the map is cold."""
+    """A base64 JPEG of the image, beside a grey copy that is coloured where the map is hot."""
     plain = Image.fromarray(pixels.cpu().numpy()).resize(
         (_SIDE, _SIDE * pixels.shape[0] // pixels.shape[1])
     )
     panels = [np.asarray(plain)]
     if heat is not None:
-        weight = np.asarray(Image.fromarray(heat.numpy()).resize(plain.size)).clip(0, 1)[..., None]
-        panels.append((panels[0] * (0.15 + 0.85 * weight)).astype(np.uint8))
+        weight = np.asarray(Image.fromarray(heat.float().numpy()).resize(plain.size)).clip(0, 1)
+        # Equalised, so that a dark photograph shows as much as a bright one.
+        grey = 0.35 + 0.65 * np.asarray(ImageOps.equalize(plain.convert("L")))[..., None] / 255
+        stops = np.linspace(0, 1, len(_COLOURS))
+        tint = np.dstack([np.interp(weight, stops, channel) for channel in _COLOURS.T])
+        panels.append((grey * tint).astype(np.uint8))
     file = io.BytesIO()
     Image.fromarray(np.hstack(panels)).save(file, "JPEG", quality=85)
     return base64.b64encode(file.getvalue()).decode()

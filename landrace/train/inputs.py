@@ -56,6 +56,9 @@ class Inputs:
     def classes(self) -> int:
         return len(self.context.classes)
 
+    def grades(self, recipe: Recipe) -> list[float] | None:
+        return recipe.data.grades(self.context.classes)
+
     def _fetch(self, file: SharedFile) -> Path:
         with self.heartbeat.while_waiting():
             return file.present() or file.fetch(self.store)

@@ -55,6 +55,7 @@ def _train(task: TrainTask, inputs: Inputs, writer: CheckpointWriter) -> list[Ep
     parts = max([task.micro_batches, *(epoch.micro_batches for epoch in history)])
     kind = BackboneTrainer if recipe.family.screened else ViewsTrainer if recipe.views else Trainer
     trainer = kind(recipe, inputs.classes, train, validation, weights, parts, heartbeat.beat)
+    trainer.grades = inputs.grades(recipe)
     if start:
         trainer.restore(start.tensors, history)
     elif recipe.starts_from:

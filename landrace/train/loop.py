@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, distributed, nn
 
 from landrace.metrics.calibration import fit_temperature
-from landrace.metrics.scores import validation_scores
+from landrace.metrics.scores import Grades, validation_scores
 from landrace.models.build import build
 from landrace.models.speed import SETTLING_IMAGES
 from landrace.recipes.recipe import Recipe
@@ -62,6 +62,8 @@ def logits_of(
 class Trainer:
     """Every random draw follows from the seed and the epoch, so a pause changes nothing."""
 
+    grades: Grades = None
+
     def __init__(
         self,
         recipe: Recipe,
@@ -102,7 +104,7 @@ class Trainer:
         self.history.append(
             Epoch(
                 train_loss=loss,
-                **validation_scores(labels, logits),
+                **validation_scores(labels, logits, self.grades),
                 temperature=fit_temperature(labels, logits),
                 seconds=perf_counter() - started,
                 micro_batches=self.step.micro_batches,

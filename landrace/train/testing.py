@@ -1,6 +1,6 @@
 """Score a model on the test split."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import ceil
 from time import perf_counter
 
@@ -8,16 +8,23 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from scipy.special import softmax
-from torch import nn
+from torch import Tensor, nn
 
-from landrace.data.sources.listing import TEST
+from landrace.data.sources.listing import TEST, VALIDATION
 from landrace.metrics.intervals import intervals
 from landrace.metrics.scores import Array, confusion_matrix, headline
 from landrace.models.build import build_model
+from landrace.models.familiarity import as_on_another_day, logits_and_features
 from landrace.recipes.recipe import Recipe
 from landrace.runs.checkpoints import LoadedCheckpoint, ensemble_weights, load_latest
 from landrace.runs.earlier import EARLIER_PREDICTIONS
-from landrace.runs.predictions import Mistake, Predictions, predictions_name
+from landrace.runs.predictions import (
+    FEATURE_IMAGES,
+    Mistake,
+    Predictions,
+    ValidationFeatures,
+    predictions_name,
+)
 from landrace.runs.records import Checkpoint, TestResult
 from landrace.train.augment import to_float
 from landrace.train.device import compute_type, exact_arithmetic
@@ -119,6 +126,35 @@ def _picture_mistakes(net: nn.Module, loader: BatchLoader, found: Predictions) -
     return mistakes
 
 
+def _keep_features(task: TestTask, net: nn.Module, inputs: Inputs) -> None:
+    """Here the images and the network are at hand, and on a GPU if there is one."""
+    loader = inputs.loader(task.recipe, task.fold, VALIDATION)
+    rows = torch.arange(min(len(loader.labels), FEATURE_IMAGES))
+    dtype = compute_type(task.recipe.precision, loader.device)
+    features = features_of(net, loader.batches(rows.split(_BATCH)), dtype, inputs.heartbeat.beat)
+    kept = ValidationFeatures(
+        features, inputs.context.folds[task.fold][VALIDATION].groups[: len(rows)]
+    )
+    kept.write(inputs.store, task.model.members[0])
+
+
+@torch.no_grad()
+def features_of(
+    net: nn.Module,
+    batches: Iterable[Tensor],
+    dtype: torch.dtype,
+    beat: Callable[[], None] = lambda: None,
+) -> list[Array]:
+    """At each depth that familiarity is judged by."""
+    found, generator = [], torch.Generator().manual_seed(0)
+    for pixels in batches:
+        beat()
+        images = as_on_another_day(to_float(pixels), generator)
+        with torch.autocast(pixels.device.type, dtype, enabled=dtype != torch.float32):
+            found.append(logits_and_features(net, images)[1])
+    return [torch.cat(depth).cpu().numpy() for depth in zip(*found, strict=True)]
+
+
 def run_test(task: TestTask, inputs: Inputs) -> tuple[TestResult, float]:
     """Returns the scores and the latency, and writes the model's answers into the run."""
     loader = inputs.loader(task.recipe, task.fold, TEST)
@@ -131,11 +167,13 @@ def run_test(task: TestTask, inputs: Inputs) -> tuple[TestResult, float]:
         found.mistakes = _picture_mistakes(net, loader, found)
     found.write(inputs.store, predictions_name(task.model))
 
-    scores = headline(confusion_matrix(found.labels, found.predicted, inputs.classes))
-    ends = intervals(found.labels, found.predicted, found.groups, inputs.classes)
-    return TestResult(scores["accuracy"], scores["macro_f1"], len(found.labels), ends), _latency_ms(
-        net, loader
-    )
+    if not task.recipe.members:
+        _keep_features(task, net, inputs)
+
+    grades = inputs.grades(task.recipe)
+    scores = headline(confusion_matrix(found.labels, found.predicted, inputs.classes), grades)
+    ends = intervals(found.labels, found.predicted, found.groups, inputs.classes, grades)
+    return TestResult(images=len(found.labels), intervals=ends, **scores), _latency_ms(net, loader)
 
 
 def run_earlier_test(task: EarlierTestTask, inputs: Inputs) -> None:

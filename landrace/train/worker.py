@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from time import perf_counter
+from typing import Any
 
 import torch
 
@@ -25,16 +26,13 @@ from landrace.train.tasks import (
     WorkerContext,
 )
 from landrace.train.testing import run_earlier_test, run_test
-from landrace.util.store import Store
 
 
-def _combine(task: CombineTask, store: Store) -> Epoch:
-    members = [ValidationLogits.read(store, member) for member in task.members]
+def _combine(task: CombineTask, inputs: Inputs) -> Epoch:
+    members = [ValidationLogits.read(inputs.store, member) for member in task.members]
     logits, labels = mean_logits([m.logits for m in members], task.temperatures), members[0].labels
-    scores, temperature = validation_scores(labels, logits), fit_temperature(labels, logits)
-    return Epoch(
-        0.0, scores["val_accuracy"], scores["val_macro_f1"], scores["val_loss"], temperature, 0.0
-    )
+    scores: dict[str, Any] = validation_scores(labels, logits, inputs.grades(task.recipe))
+    return Epoch(0.0, temperature=fit_temperature(labels, logits), seconds=0.0, **scores)
 
 
 def perform(task: Task, context: WorkerContext, heartbeat: Heartbeat) -> TaskResult:
@@ -52,7 +50,7 @@ def perform(task: Task, context: WorkerContext, heartbeat: Heartbeat) -> TaskRes
             case EarlierTestTask():
                 run_earlier_test(task, inputs)
             case CombineTask():
-                result.history = [_combine(task, inputs.store)]
+                result.history = [_combine(task, inputs)]
     except Exception as error:
         result.history, result.failure = heartbeat.history, failure_of(error)
     # A device that has failed fails this too, and its worker is replaced anyway.

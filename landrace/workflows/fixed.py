@@ -120,6 +120,9 @@ class Train(_Fixed):
 
     def conclude(self, state: RunState) -> None:
         """Its result is the model folder, which the caller exports."""
+        from landrace.reports.summary import summary_of
+
+        summary_of(state).write(state.store)
 
 
 class Compare(_Fixed):

@@ -65,6 +65,7 @@ class ImageWorkflow(Workflow[RunState]):
     def introduce(self, state: RunState) -> None:
         name = Path(Store(self.request.data).name).name.split(".")[0] or "data"
         self.data = state.head.data if state.exists else replace(self.dataset.summary(), name=name)
+        self.data_settings()[0].grades(list(self.data.classes))
         for line in data_lines(self.data, self.dataset.skipped):
             self.request.observer.say(line)
 

@@ -13,7 +13,9 @@ import torch
 
 import landrace
 from landrace.deploy import onnx
+from landrace.deploy.runtime import OnnxNetwork
 from landrace.models.build import Classifier
+from landrace.models.familiarity import Answering
 from landrace.recipes.layers import Shape
 from landrace.train.augment import to_float
 from landrace.util.errors import LandraceError
@@ -59,7 +61,7 @@ def test_one_bad_file_stops_nothing_and_names_stay_text(exported, test_images, t
     modules = subprocess.check_output(
         [sys.executable, "-c", code, exported], cwd=tmp_path, text=True
     ).split()
-    assert "torch" in modules and not {"ray", "mlflow"} & set(modules)
+    assert "onnxruntime" in modules and not {"torch", "ray", "mlflow", "pydantic"} & set(modules)
 
 
 def test_a_model_folder_holds_no_code(exported):
@@ -71,7 +73,8 @@ def test_a_model_folder_holds_no_code(exported):
         ".md",
     }
     facts = json.loads((exported / "model.json").read_text())["onnx"]
-    assert facts["model.int8.onnx"]["bytes"] < 0.6 * facts["model.onnx"]["bytes"]
+    full, int8 = facts["model.onnx"], facts["model.int8.onnx"]
+    assert int8["bytes"] < full["bytes"] and int8["val_accuracy"] >= full["val_accuracy"]
     assert "3. synthetic rust" in (exported / "README.md").read_text()
 
 
@@ -87,7 +90,9 @@ def test_a_network_that_cannot_be_traced_is_exported_without_a_word(capfd):
     net = Classifier(Widening(3, 2, 16, 16))
     pixels = np.random.default_rng(0).integers(256, size=(3, 32, 32, 3), dtype=np.uint8)
     expected = net(to_float(torch.from_numpy(pixels))).softmax(1).detach().numpy()
-    assert np.allclose(onnx.run_onnx(onnx.to_onnx(net, Shape(32, 32)), pixels), expected, atol=1e-5)
+    assert np.allclose(
+        OnnxNetwork(onnx.to_onnx(Answering(net), Shape(32, 32)))(pixels)[0], expected, atol=1e-5
+    )
     assert capfd.readouterr() == ("", "")
 
 
@@ -101,7 +106,7 @@ def test_export_does_not_write_over_other_files(searched, tmp_path):
 def test_export_fails_if_onnx_disagrees(searched, tmp_path, monkeypatch):
     real = onnx.to_onnx
     monkeypatch.setattr(
-        onnx, "to_onnx", lambda net, size, temperature: real(net, size, 9 * temperature)
+        onnx, "to_onnx", lambda model, size: real(Answering(model.net, 9 * model.temperature), size)
     )
     with pytest.raises(LandraceError, match="disagree"):
         landrace.open_run(searched[0]).export(tmp_path / "model")

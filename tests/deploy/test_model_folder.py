@@ -53,6 +53,8 @@ def test_a_trained_folder_holds_only_the_model(trained):
         *("README.md", "model.json", "model.onnx", "recipe.yaml", "seen.json"),
         "weights.safetensors",
     ]
+    (answer,) = landrace.load_model(folder).predict(next(trained[0].glob("photos/*/*")))
+    assert answer["familiar"] is None and "cannot tell" in (folder / "README.md").read_text()
     content = b"".join(path.read_bytes() for path in folder.iterdir())
     assert not any(text.encode() in content for text in ("leaf001", "_first", str(trained[0])))
     assert cli_json("status", folder) == cli_json("status", f"{folder}-run")
@@ -122,7 +124,7 @@ def test_damage_is_named_and_exporting_again_mends_it(trained, tmp_path, kind):
     damage(folder / name)
     with pytest.raises(landrace.InputError, match=name):
         landrace.load_model(folder).evaluate(data)
-    assert landrace.open_run(trained[0] / "model").export(folder)["notes"] == []
+    assert ".bak" not in str(landrace.open_run(trained[0] / "model").export(folder)["notes"])
     assert landrace.load_model(folder).evaluate(data) == before
 
 
@@ -145,7 +147,7 @@ def test_a_network_with_no_onnx_form_still_gets_a_folder(trained, tmp_path, monk
 
     monkeypatch.setattr(onnx.torch.onnx, "export", refuse)
     info = landrace.open_run(trained[0] / "model").export(tmp_path, int8=True)
-    assert "no ONNX form: no such operator" in info["notes"][0] and not info["onnx"]
+    assert "no ONNX form: no such operator" in info["notes"][-1] and not info["onnx"]
     assert "no ONNX form" in (tmp_path / "README.md").read_text()
     assert landrace.load_model(tmp_path).predict(trained[0] / "photos")[0]["label"]
 

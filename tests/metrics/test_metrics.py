@@ -89,3 +89,16 @@ def test_an_interval_always_has_a_width(groups, shift):
     labels = np.zeros(12, int)
     low, high = intervals(labels, labels + shift, groups, 2)["accuracy"]
     assert low <= np.mean(labels + shift == labels) <= high and high - low > 0.2
+
+
+@given(st.integers(0, 999), st.integers(1, 60))
+def test_a_confidence_gives_the_accuracy_that_is_stated_for_it(seed, images):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(3, size=images)
+    odds = rng.integers(1, 4, (images, 3)) + 2 * np.eye(3)[labels]
+    odds /= odds.sum(1, keepdims=True)
+    found = full_metrics(labels, odds, "abc")
+    for point in [*found["answered"], *filter(None, found["confidence_for"].values())]:
+        answered = odds.max(1) >= point["confidence"]
+        assert point["share"] == answered.mean()
+        assert point["accuracy"] == (odds.argmax(1) == labels)[answered].mean()

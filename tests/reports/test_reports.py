@@ -33,7 +33,7 @@ def test_the_report_and_its_parts_keep_names_as_text(searched, tmp_path):
         heading in page
         for heading in ("ancestry", "confident mistakes", "Data audit", "fingerprint")
     )
-    assert len(list((tmp_path / "parts").glob("*.pdf"))) == 7
+    assert len(list((tmp_path / "parts").glob("*.pdf"))) == 8
     with (tmp_path / "parts/predictions.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert {row["label"] for row in rows if "rust" in row["path"]} == {f"'{AWKWARD}"}
@@ -84,7 +84,7 @@ def test_a_large_report_fits_a_phone_and_asks_for_nothing(searched, tmp_path):
         page.on("request", lambda request: asked.append(request.url))
         page.goto((tmp_path / "r.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") == 375
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 7
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 8
     assert len(asked) == 1
 
 

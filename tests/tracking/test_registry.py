@@ -7,6 +7,7 @@ import subprocess
 import sys
 import urllib.request
 from dataclasses import replace
+from types import SimpleNamespace
 
 import mlflow
 import numpy as np
@@ -15,7 +16,9 @@ import pytest
 from PIL import Image
 
 import landrace
+from landrace.runs.earlier import Comparison
 from landrace.runs.events import MirrorSettings
+from landrace.tracking import registry
 from landrace.tracking.mirror import mirror_of
 from tests.support.commands import cli_json, example
 from tests.support.servers import free_port, serving
@@ -40,7 +43,7 @@ def test_pytorch_onnx_and_mlflow_agree(searched, test_images, tmp_path, monkeypa
     shutil.copy(next(iter(test_images)), "leaf.jpg")
     names = {}
     exec(example("models.md", "onnxruntime"), names)
-    labels, confidences = zip(*map(names["classify"], test_images), strict=True)
+    labels, confidences, _ = zip(*map(names["classify"], test_images), strict=True)
     assert list(labels) == expected
     assert confidences == pytest.approx([answer["confidence"] for answer in answers], abs=1e-3)
 
@@ -49,8 +52,9 @@ def test_pytorch_onnx_and_mlflow_agree(searched, test_images, tmp_path, monkeypa
     files = [(tmp_path / path).read_bytes() for path in test_images]
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     if family == "resnet":
-        loaded = mlflow.pyfunc.load_model(name)
-        assert list(loaded.predict(pandas.DataFrame({"image": files}))["label"]) == expected
+        served = mlflow.pyfunc.load_model(name).predict(pandas.DataFrame({"image": files}))
+        assert list(served["label"]) == expected and len(served["top"][0]) == 3
+        assert list(served["familiar"]) == [answer["familiar"] for answer in answers]
         return
     port = free_port()
     command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", name, "-p", str(port)]
@@ -101,3 +105,50 @@ def test_the_alias_moves_only_to_a_higher_score_on_the_same_split(searched, tmp_
         ] == [1, 1, 1, 1, 5]
     finally:
         mlflow.set_tracking_uri(None)
+
+
+def test_the_winner_has_one_name_its_scores_and_no_need_of_torch(searched, test_images):
+    state = (run := landrace.open_run(searched[0])).state
+    client = mlflow.MlflowClient(uri := run.status["tracking_uri"], uri)
+    version = client.get_model_version_by_alias("leaves", "winner")
+    logged = client.get_run(version.run_id)
+    assert logged.info.run_name.startswith(f"Winner: {state.winner.id} {state.winner.family}")
+    assert logged.inputs.dataset_inputs[0].dataset.digest == state.head.data.fingerprint
+    files = {file.path for file in client.list_artifacts(version.run_id)}
+    assert {"confusion_matrix.svg", "per_class.json", "test_predictions.json"} <= files
+    models = {
+        model.name: model for model in client.search_logged_models([logged.info.experiment_id])
+    }
+    scores = {
+        m.key: m.value for m in models[f"winner-{state.winner.id}-{state.winner.family}"].metrics
+    }
+    assert len(models) == 2 and scores["test_accuracy"] == state.winner.test.accuracy
+    code = (
+        "import sys; sys.modules['torch'] = sys.modules['timm'] = None; import mlflow, pandas\n"
+        "images = pandas.DataFrame({'image': [open(sys.argv[2], 'rb').read()]})\n"
+        "mlflow.set_tracking_uri(sys.argv[1])\n"
+        "print(mlflow.pyfunc.load_model('models:/leaves@winner').predict(images)['label'][0])"
+    )
+    command = [sys.executable, "-P", "-c", code, uri, next(iter(test_images))]
+    assert subprocess.check_output(command, text=True).strip() in state.classes
+
+
+@pytest.mark.parametrize(
+    ("holder", "accuracy", "lost", "objection"),
+    [
+        ("m1", 0.9, [], ""),
+        ("m1", 0.8, [], "no better"),
+        ("m1", 0.9, ["gone"], "lacks some"),
+        ("m2", 0.9, [], "not compared"),
+    ],
+)
+def test_with_new_data_the_winner_must_beat_the_holder_on_unseen_images(
+    monkeypatch, holder, accuracy, lost, objection
+):
+    earlier = SimpleNamespace(name="m1", classes=["a", *lost])
+    state = SimpleNamespace(head=SimpleNamespace(earlier=earlier), classes=["a", "b"])
+    monkeypatch.setattr(
+        registry, "compared_with_earlier", lambda *_: Comparison(50, 0.8, accuracy, 1)
+    )
+    said = registry._on_unseen_images(state, None, {"weights": holder})
+    assert objection in said and bool(said) == bool(objection)

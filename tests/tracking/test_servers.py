@@ -22,6 +22,7 @@ from tests.support.searches import search_in_process
 from tests.support.servers import free_port, serving
 
 pytestmark = pytest.mark.slow
+LOGGED = {"landrace.model_id": "m-1", "landrace.weights": "m1"}
 
 
 def test_a_team_server_that_goes_down_stops_nothing_and_catches_up(leaves, tmp_path, monkeypatch):
@@ -57,6 +58,12 @@ def test_a_team_server_that_goes_down_stops_nothing_and_catches_up(leaves, tmp_p
         assert client.get_model_version_by_alias("blight-resnet", "champion")
         (parent,) = [r.info.run_id for r in runs if "mlflow.parentRunId" not in r.data.tags]
         sent = Path(client.download_artifacts(parent, "report.html", tmp_path)).read_text()
+        winner = client.get_model_version_by_alias("blight", "winner").run_id
+        sent += Path(
+            client.download_artifacts(winner, "test_predictions.json", tmp_path)
+        ).read_text()
+        sent += client.get_run(parent).data.tags["mlflow.note.content"]
+    assert str(tmp_path) not in sent
     own = (out / "report.html").read_text()
     for private in ("image/jpeg", ".jpg"):
         assert private in own and private not in sent
@@ -97,7 +104,7 @@ def test_refused_artifacts_stop_nothing_else_and_are_sent_later(searched, tmp_pa
     blocked.unlink()
     cli("sync", run, env=environment)
     assert not any("landrace.problem" in r.data.tags for r in client.search_runs([experiment]))
-    assert len(client.search_model_versions()) == 2
+    assert len(client.search_model_versions()) == 3
 
 
 def test_databricks_gets_names_that_it_takes(searched, monkeypatch):
@@ -105,9 +112,7 @@ def test_databricks_gets_names_that_it_takes(searched, monkeypatch):
     assert experiment_name("/Users/me/leaves", "databricks") == "/Users/me/leaves"
     state = landrace.open_run(searched[0]).state
     monkeypatch.setattr(mlflow, "get_registry_uri", lambda: "databricks-uc")
-    client = Mock(
-        **{"get_run.return_value.data.tags": {"landrace.model": str(state.winner.epochs)}}
-    )
+    client = Mock(**{"get_run.return_value.data.tags": LOGGED})
     with pytest.raises(landrace.LandraceError, match="CATALOG.SCHEMA.NAME"):
         log_and_register(client, state, state.winner, "run")
     state.start.mlflow = MirrorSettings(model_name="lab.plants.leaves")
@@ -115,4 +120,4 @@ def test_databricks_gets_names_that_it_takes(searched, monkeypatch):
     client.get_model_version_by_alias.return_value = None
     log_and_register(client, state, state.winner, "run")
     name = f"lab.plants.leaves-{state.winner.family}"
-    client.search_model_versions.assert_called_once_with(f"name='{name}'")
+    client.search_model_versions.assert_any_call(f"name='{name}'")

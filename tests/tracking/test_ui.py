@@ -32,5 +32,7 @@ def test_the_ui_serves_this_search_on_loopback(searched, tmp_path):
                     page.goto(link)
                     page.get_by_text("c001 resnet").first.wait_for(timeout=90_000)
                     page.get_by_text("epochs_trained").first.wait_for()
+                    page.get_by_text("Winner: c0").first.click()
+                    page.get_by_text("Confusion matrix").first.wait_for()
         finally:
             os.kill(server.pid, signal.SIGKILL)

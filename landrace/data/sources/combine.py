@@ -159,6 +159,7 @@ def combine(
         t for t in tables if t.images and (t in labels.tables or insisted or not t.by_row_number)
     ]
     listing.notes += labels.notes
+    listing.label_column = labels.column
     splits, groups = _splits(tables, folders, labels, listing), _groups(root, tables, listing)
     in_tables = (row for t in tables if t.folds for row in zip(t.images, t.folds, strict=True))
     _hold_out_fold(

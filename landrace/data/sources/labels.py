@@ -29,6 +29,7 @@ class Labels:
     consulted: list[Table] = field(default_factory=list)
     """Tables that named the classes, or agreed with the labels."""
     notes: list[str] = field(default_factory=list)
+    column: str | None = None
 
 
 def captured(pattern: str, path: str) -> str | None:
@@ -129,6 +130,7 @@ def _from_tables(root: Path, tables: list[Table], chosen: str | None) -> Labels:
     columns = [(table, _one_column(root, table)) for table in used]
     columns.sort(key=lambda pair: -sum(map(bool, pair[1])))
     found, largest = Labels(), Counter(filter(None, columns[0][1]))
+    found.column = next(name for name, own in columns[0][0].labels.items() if own is columns[0][1])
     others = [table for table in tables if table not in used]
     names = _class_names(root, others, {x for _, own in columns for x in own if x}, found)
     said: dict[str, dict[str, Table]] = defaultdict(dict)

@@ -37,12 +37,14 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     folds: list[str] = field(default_factory=list)
     """The names of the owner's cross-validation folds."""
+    label_column: str | None = None
 
     def extend(self, other: "Listing") -> None:
         self.entries += other.entries
         self.unlabelled += other.unlabelled
         self.left_alone |= other.left_alone
         self.notes += other.notes
+        self.label_column = self.label_column or other.label_column
 
     def leave_alone(self, paths: Iterable[str], reason: str) -> None:
         """A file keeps the first reason that it is given."""

@@ -58,6 +58,12 @@ class ResNetSpec(NetworkSpec):
                 return stage + 2
         return 5
 
+    def in_timm(self) -> tuple[str, dict[str, Any]] | None:
+        """Its stem is always 64 channels wide."""
+        channels = [self.block_shape(stage)[0][1] for stage in range(4)]
+        arguments = {"layers": list(self.depths), "channels": channels}
+        return (self.weights.split(".")[0], arguments) if self.width == 1 else None
+
     def block_shape(self, stage: int) -> list[tuple[int, int]]:
         """The kernel and output channels of each convolution in a block of stage 0 to 3."""
         inner = min(scaled(64 << stage, self.width), self.max_width)

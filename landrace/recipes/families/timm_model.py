@@ -1,7 +1,7 @@
 """Any timm model, whole. In a search, each one that is named has a champion of its own."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from landrace.recipes.family import Family, NetworkSpec, starting_genome
 from landrace.recipes.genes import Genome
@@ -38,6 +38,9 @@ class TimmSpec(NetworkSpec):
 
     def __post_init__(self) -> None:
         check_model_name(self.name)
+
+    def in_timm(self) -> tuple[str, dict[str, Any]] | None:
+        return self.name, {}
 
     @property
     def weights(self) -> str:
