@@ -62,11 +62,12 @@ def print_outcome(state: RunState) -> None:
                     result["seeds"],
                     training.test.with_interval("accuracy"),
                     f"{training.test.macro_f1:.3f}",
+                    *([] if training.test.kappa is None else [f"{training.test.kappa:.3f}"]),
                 ]
             )
     if rows:
         header = ["", "id", "family", "validation", "seeds", "test accuracy (95%)", "test F1"]
-        console().print(table(header, rows))
+        console().print(table([*header, "test kappa"][: len(rows[0])], rows))
         say("")
     say(" ".join(verdict(state)))
     for line in caveats(state):

@@ -84,8 +84,10 @@ def _add_int8(state: RunState, shape: Shape, info: ModelInfo, folder: Path) -> N
     exported, (pixels, labels) = (folder / ONNX).read_bytes(), _validation_sample(state, shape)
     before = OnnxNetwork(exported)(pixels)
     if not (made := quantize(exported, pixels, labels, before)):
-        info.notes.append("There is no int8 file, since it would change too many of the answers.")
+        info.notes.append("There is no int8 file, since it has no layers to quantize.")
         return
+    if not made.as_good:
+        info.notes.append(f"{ONNX_INT8} changes answers even with most layers in float. Avoid it.")
     (folder / ONNX_INT8).write_bytes(made.content)
     latency = onnx.latency_ms(made.content, shape)
     info.onnx[ONNX_INT8] = OnnxFile(len(made.content), latency, float_layers=made.float_layers)

@@ -25,6 +25,7 @@ class Quantized(NamedTuple):
     content: bytes
     float_layers: int
     outputs: Outputs
+    as_good: bool
 
 
 def _layers(graph: Any, operator: str) -> list[str]:
@@ -80,17 +81,18 @@ def _as_good(found: Outputs, before: Outputs, labels: NDArray[Any]) -> bool:
     now, then = (each.probabilities.argmax(1) for each in (found, before))
     lost = (then == labels).mean() - (now == labels).mean()
     changed = max((now != then).mean(), np.mean(found.familiar != before.familiar))
-    return bool(lost <= MOST_LOST and changed <= MOST_CHANGED)
+    return bool(lost <= MOST_LOST and changed <= max(MOST_CHANGED, 1 / len(labels)))
 
 
 def quantize(
     model: bytes, pixels: Pixels, labels: NDArray[Any], before: Outputs
 ) -> Quantized | None:
-    """None if no share of the layers will do. `before` are its answers on these images."""
+    """None if it has no such layers. `before` are its answers on these images."""
     graph = onnx.load_from_string(model).graph
     # Transformers and ConvNeXts have a few huge activations, which fixed ranges cannot hold.
     products = _layers(graph, "MatMul")
     layers = products if len(products) > 4 else _layers(graph, "Conv")
+    made = None
     for skipped in sorted({int(np.ceil(share * len(layers))) for share in FLOAT_SHARES}):
         if layers is products:
             content = _quantized(model, layers[skipped:], None)
@@ -98,6 +100,7 @@ def quantize(
             content = _quantized(model, _between(graph, layers[skipped:]), pixels)
         else:
             break
-        if _as_good(found := OnnxNetwork(content)(pixels), before, labels):
-            return Quantized(content, skipped, found)
-    return None
+        found = OnnxNetwork(content)(pixels)
+        if (made := Quantized(content, skipped, found, _as_good(found, before, labels))).as_good:
+            break
+    return made

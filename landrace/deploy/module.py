@@ -63,7 +63,8 @@ def fresh_module(recipe: Recipe, classes: int, pretrained: bool) -> nn.Module:
         if pretrained and own.pretrained:
             networks.append(build(own, classes, find_weights(own.network.weights)))
         else:
-            networks.append(build(own.unfrozen, classes).requires_grad_(True))
+            (made := build(own.unfrozen, classes)).net.from_scratch = True
+            networks.append(made.requires_grad_(True).train())
     return Ensemble(networks) if recipe.members else networks[0]
 
 

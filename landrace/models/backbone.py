@@ -113,6 +113,8 @@ class BackboneNet(nn.Module):
 
     feature_mean: Tensor
     feature_std: Tensor
+    from_scratch = False
+    """Set by a caller who trains it from random weights, where there are no statistics to keep."""
 
     def __init__(
         self, spec: BackboneSpec, classes: int, shape: Shape, weights: Path | None
@@ -155,7 +157,7 @@ class BackboneNet(nn.Module):
     def train(self, mode: bool = True) -> Self:
         """Batch norm keeps its pretrained statistics, which are what the head was fitted on."""
         super().train(mode)
-        self.body.eval()
+        self.body.train(mode and self.from_scratch)
         return self
 
     def rate_scales(self, layer_decay: float) -> dict[nn.Parameter, float]:

@@ -20,9 +20,15 @@ def _depths(classifier: Classifier) -> list[nn.Module]:
     """Parts from a quarter of the way on. The last alone forgets all but the classes."""
     net = classifier.net
     if isinstance(net, BackboneNet):
-        numbers = {max(1, round(len(net.blocks) * part / DEPTHS)) for part in range(1, DEPTHS + 1)}
-        return [net.blocks[number - 1] for number in sorted(numbers)]
-    return [] if hasattr(net, "pretrained_cfg") else list(getattr(net, "stages", []))[-DEPTHS:]
+        parts = net.blocks
+    elif hasattr(net, "pretrained_cfg"):
+        listed = getattr(net, "feature_info", None)
+        parts = [net.get_submodule(p["module"]) for p in listed] if isinstance(listed, list) else []
+    else:
+        parts = list(getattr(net, "stages", []))
+    if len(parts) <= DEPTHS + 1:
+        return parts[-DEPTHS:]
+    return [parts[round(len(parts) * step / DEPTHS) - 1] for step in range(1, DEPTHS + 1)]
 
 
 def logits_and_features(net: nn.Module, images: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -34,8 +40,10 @@ def logits_and_features(net: nn.Module, images: Tensor) -> tuple[Tensor, list[Te
     assert isinstance(net, Classifier)
     features: list[Tensor] = []
 
-    def keep(module: nn.Module, inputs: Any, output: Tensor) -> None:
-        features.append(pooled(output))
+    def keep(module: nn.Module, inputs: Any, output: Any) -> None:
+        if isinstance(output, Tensor):
+            channels_last = output.ndim == 4 and getattr(net.net, "output_fmt", "") == "NHWC"
+            features.append(output.float().mean((1, 2)) if channels_last else pooled(output))
 
     hooks = [module.register_forward_hook(keep) for module in _depths(net)]
     try:
@@ -43,7 +51,10 @@ def logits_and_features(net: nn.Module, images: Tensor) -> tuple[Tensor, list[Te
     finally:
         for hook in hooks:
             hook.remove()
-    return net.net.forward_head(last), features or [pooled(last)]
+    if not features:
+        is_timms = hasattr(net.net, "pretrained_cfg")
+        features = [pooled(net.net.forward_head(last, pre_logits=True) if is_timms else last)]
+    return net.net.forward_head(last), features
 
 
 def as_on_another_day(images: Tensor, generator: torch.Generator) -> Tensor:

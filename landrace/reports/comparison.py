@@ -26,6 +26,7 @@ _MACRO = {
     "F1": "f1",
     "AUC": "auc",
 }
+_GRADED = {"Kappa": "kappa", "Mean error": "mean_error"}
 BRIEF_COLUMNS = (
     "Model",
     "Parameters, M",
@@ -50,6 +51,7 @@ def _cells(row: dict[str, Any]) -> dict[str, str]:
         "Accuracy": f"{row['accuracy']:.3f}",
         "95% interval": "{:.3f} to {:.3f}".format(*row["intervals"]["accuracy"]),
         **{column: f"{row[f'macro_{name}']:.3f}" for column, name in _MACRO.items()},
+        **{column: f"{row[name]:.3f}" for column, name in _GRADED.items() if name in row},
         "p vs best": "best" if row["p_value"] is None else f"{max(row['p_value'], 0.001):.3f}",
     }
 
@@ -88,7 +90,8 @@ class Comparison:
                 "intervals": intervals(found.labels, found.predicted, found.groups, len(classes)),
                 "p_value": None if found is best else p_value(found, best),
             }
-            rows.append(row | full_metrics(found.labels, found.probabilities, classes))
+            grades = first.recipe.data.grades(classes)
+            rows.append(row | full_metrics(found.labels, found.probabilities, classes, grades))
         return rows
 
     def rows(self) -> list[dict[str, Any]]:

@@ -13,16 +13,16 @@ from landrace.runs.records import SCORES, grade_text
 from landrace.runs.state import RunState
 from landrace.runs.summary import ModelSummary, Summary
 from landrace.runs.training import Training
-from landrace.util.text import markdown_text
+from landrace.util.text import note_text
 
 _TABLED_CLASSES = 12
 
 
 def _table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
     lines = [
-        map(markdown_text, header),
+        map(note_text, header),
         ["---"] * len(header),
-        *(map(markdown_text, r) for r in rows),
+        *(map(note_text, r) for r in rows),
     ]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -37,7 +37,7 @@ def _worst_class(metrics: dict[str, Any]) -> str:
     wrong[number] = 0
     taken = f" It is most often taken for {metrics['classes'][wrong.argmax()]}." * bool(wrong.any())
     scores = f"F1 {own['f1']:.3f}, with {own['recall']:.0%} of {own['images']:,} found.{taken}"
-    return f"**Worst class: {markdown_text(worst)}.** {markdown_text(scores)}"
+    return f"**Worst class: {note_text(worst)}.** {note_text(scores)}"
 
 
 def _description(training: Training, metrics: dict[str, Any]) -> Iterator[str]:
@@ -45,7 +45,7 @@ def _description(training: Training, metrics: dict[str, Any]) -> Iterator[str]:
     scores = (
         f"Test accuracy {training.test.with_interval('accuracy')} on {metrics['images']:,} images."
     )
-    yield f"{markdown_text(scores)} {grade_text(vars(training.test))} {_worst_class(metrics)}"
+    yield f"{note_text(scores)} {grade_text(vars(training.test))} {_worst_class(metrics)}"
     if len(classes := metrics["classes"]) <= _TABLED_CLASSES:
         rows = ([name, *row] for name, row in zip(classes, metrics["confusion"], strict=True))
         yield _table(["Confusion matrix: true, and predicted as", *classes], rows)
@@ -87,6 +87,6 @@ def summary_of(state: RunState) -> Summary:
     why = [_why_it_won(state)] if state.winner else []
     paragraphs = [" ".join(verdict(state)), " ".join([*why, *caveats(state)])]
     return Summary(
-        "\n\n".join(map(markdown_text, filter(None, paragraphs))),
+        "\n\n".join(map(note_text, filter(None, paragraphs))),
         {t.predictions_file: _model_summary(state, t) for t in reported if t.test},
     )

@@ -9,6 +9,11 @@ SCORES = {"macro_f1": "macro F1", "accuracy": "accuracy", "kappa": "quadratic ka
 """The scores that a search can go by, and their names in a sentence."""
 
 
+_PLAIN_COLUMNS = {
+    *"label labels class classes class_name category choice target y".split(),
+    *("second column", "one-hot columns"),
+}
+
 READER = 2
 """Rises whenever the same files could be read to other images, labels or given splits."""
 
@@ -188,8 +193,7 @@ class DataSummary:
     @property
     def predicts(self) -> str | None:
         """The name of the labels' column, if that says anything."""
-        plain = (self.label_column or "label").lower()
-        return None if plain in ("label", "labels", "class", "target", "y") else self.label_column
+        return None if (self.label_column or "").lower() in _PLAIN_COLUMNS else self.label_column
 
     @property
     def totals(self) -> SplitCounts:

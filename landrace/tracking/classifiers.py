@@ -9,7 +9,7 @@ from landrace.runs.state import RunState
 from landrace.runs.summary import Summary
 from landrace.runs.training import Training
 from landrace.tracking.location import ORDER_METRIC
-from landrace.tracking.writer import CANDIDATE_TAG, DESCRIPTION_TAG, Writer
+from landrace.tracking.writer import CANDIDATE_TAG, DESCRIPTION_TAG, NAME_TAG, Writer
 
 _CURVES = ("train_loss", "val_loss", "val_accuracy", "val_macro_f1", "val_kappa")
 _AHEAD = {"winner": 4, "champion": 2}
@@ -68,6 +68,7 @@ class ClassifierMirror(Writer[RunState]):
         run, name = self._runs.pop(training.id), f"{training.id} at epoch {epochs}"
         self.client.update_run(run, name=name)
         self.client.set_tag(run, "role", "earlier weights")
+        self.client.log_metric(run, ORDER_METRIC, -1, step=self.state.journal.length)
         self.client.set_tag(run, CANDIDATE_TAG, name)
         del self._synced[training.id]
 
@@ -109,7 +110,7 @@ class ClassifierMirror(Writer[RunState]):
         finals = [(key, value, *at) for key, value in _final_metrics(training).items()]
         order = _AHEAD.get(role, 0) + (-1 if training.val_score is None else training.val_score)
         finals.append((ORDER_METRIC, order, state.time, state.journal.length))
-        tags = {"state": standing, "role": role, "mlflow.runName": title}
+        tags = {"state": standing, "role": role, NAME_TAG: title}
         tags |= {"failure": str(training.failure)} if training.failure else {}
         tags |= {DESCRIPTION_TAG: shown.description} if shown else {}
         self._log(name, curves + finals, _parameters(training), tags)

@@ -72,6 +72,10 @@ def log_model(
     assert training.test
     params = {"family": training.family, "network": training.recipe.network.label}
     name = re.sub(r"[^\w-]+", "-", name)
+    for other in client.search_logged_models([found.info.experiment_id], f"name='{name}'"):
+        if other.source_run_id == run:
+            # A mirror was stopped while it logged this.
+            client.delete_logged_model(other.model_id)
     model = client.create_logged_model(found.info.experiment_id, name, run, params=params)
     try:
         tags = {

@@ -15,7 +15,8 @@ from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.tracking.logged_model import MODEL_TAG, WEIGHTS_TAG, log_model
 from landrace.util.errors import LandraceError
-from landrace.util.text import markdown_text
+from landrace.util.seeds import digest
+from landrace.util.text import note_text
 
 CHAMPION, WINNER = "champion", "winner"
 Tags = dict[str, str]
@@ -80,6 +81,8 @@ def _contest(client: Any, entry: Any, alias: str, objection: Callable[[Tags], st
         client.update_model_version(entry.name, entry.version, text)
     else:
         client.set_registered_model_alias(entry.name, alias, entry.version)
+        if f"keeps the alias {alias}, since" in (entry.description or ""):
+            client.update_model_version(entry.name, entry.version, "")
 
 
 def _on_unseen_images(state: RunState, training: Training, holder: Tags) -> str:
@@ -98,7 +101,8 @@ def log_and_register(client: Any, state: RunState, training: Training, run: str)
     """A winner is registered twice: as its family's champion, and under the data's own name."""
     wins = training is state.winner or state.head.command == "train"
     title = f"{WINNER}-" * wins + f"{training.id}-{training.family}"
-    logged = log_model(client, state, training, run, title)
+    again = f"-round-{len(state.rounds)}" * (len(state.rounds) > 1)
+    logged = log_model(client, state, training, run, title + again)
     if not state.start.mlflow.register:
         return
     scores = [seed.val_score or 0.0 for seed in training.seeds]
@@ -108,6 +112,7 @@ def log_and_register(client: Any, state: RunState, training: Training, run: str)
         "seeds": str(len(scores)),
         "val_score_sd": repr(stdev(scores) if scores[1:] else 0.0),
         "weights": logged[WEIGHTS_TAG],
+        "search": digest(state.head.id),
     }
 
     def on_validation(holder: Tags) -> str:
@@ -118,10 +123,13 @@ def log_and_register(client: Any, state: RunState, training: Training, run: str)
         )
 
     def as_winner(holder: Tags) -> str:
+        if holder.get("search") == tags["search"]:
+            # The extended search has weighed its earlier winner against this one.
+            return ""
         same = holder.get("data_and_score") == tags["data_and_score"]
         return on_validation(holder) if same else _on_unseen_images(state, training, holder)
 
-    about = f"One family's best. The best of all is {markdown_text(winner_name(state))}@{WINNER}."
+    about = f"One family's best. The best of all is {note_text(winner_name(state))}@{WINNER}."
     entry = _version(client, model_name(state, training), about, run, logged[MODEL_TAG], tags)
     _contest(client, entry, CHAMPION, on_validation)
     if wins:

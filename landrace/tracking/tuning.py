@@ -6,7 +6,7 @@ from typing import Any
 from landrace.runs.layout import REPORT
 from landrace.runs.tuning import TunedCandidate, TuningState
 from landrace.tracking.location import ORDER_METRIC
-from landrace.tracking.writer import Writer
+from landrace.tracking.writer import NAME_TAG, Writer
 
 
 class TuningMirror(Writer[TuningState]):
@@ -33,7 +33,7 @@ class TuningMirror(Writer[TuningState]):
         ]
         ahead = math.atan(candidate.val_score or 0) / 4 + candidate.standing[0]
         metrics.append((ORDER_METRIC, ahead, self.state.time, self.state.journal.length))
-        tags = {"state": standing, "role": role, "mlflow.runName": title}
+        tags = {"state": standing, "role": role, NAME_TAG: title}
         if candidate.failure:
             tags |= {"failure": str(candidate.failure), "traceback": candidate.traceback[-5000:]}
         self._log(

@@ -1,5 +1,6 @@
 """Serve the MLflow UI for one run, on loopback."""
 
+import logging
 import os
 import socket
 import sqlite3
@@ -56,6 +57,9 @@ def serve(state: BaseState, port: int | None, announce: Callable[[str], None]) -
             MLFLOW_LOGGING_LEVEL="ERROR",
         )
         warnings.filterwarnings("ignore", module="mlflow")
+        # The UI asks for these first, and then falls back by itself.
+        handlers = logging.getLogger("mlflow.server.handlers")
+        handlers.addFilter(lambda record: "presigned" not in record.getMessage())
         import uvicorn
         from mlflow.server.fastapi_app import app
 

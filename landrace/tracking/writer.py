@@ -5,6 +5,7 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any, Generic
 
 from landrace.runs.base_state import BaseState
@@ -18,6 +19,7 @@ from landrace.util.seeds import digest
 
 RUN_TAG, CANDIDATE_TAG, SYNCED_TAG = "landrace.run", "landrace.candidate", "landrace.synced"
 PROBLEM_TAG, DESCRIPTION_TAG = "landrace.problem", "mlflow.note.content"
+NAME_TAG, _DESCRIBED_TAG = "mlflow.runName", "landrace.described"
 _STATUS = {"running": "RUNNING", "failed": "FAILED", "interrupted": "KILLED"}
 _UNSAFE_IN_A_KEY = re.compile(r"[^\w\-. ]")
 
@@ -79,6 +81,7 @@ class Writer(Generic[State]):
         self._experiment = self._find_experiment()
         self._runs: dict[str, str] = {}
         self._synced: dict[str, str] = {}
+        self._titles: dict[str, str] = {}
         self.problems: dict[str, str] = {}
         """For each run, what MLflow refused of its artifacts or its model."""
         self._flagged: set[str] = set()
@@ -87,7 +90,7 @@ class Writer(Generic[State]):
             page = self.client.search_runs([self._experiment], query, page_token=token)
             for run in page:
                 name = run.data.tags.get(CANDIDATE_TAG, "")
-                self._runs[name] = run.info.run_id
+                self._runs[name], self._titles[name] = run.info.run_id, run.info.run_name
                 self._synced[name] = run.data.tags.get(SYNCED_TAG, "")
                 if PROBLEM_TAG in run.data.tags:
                     self._flagged.add(name)
@@ -105,7 +108,10 @@ class Writer(Generic[State]):
                 self.client.restore_experiment(found.experiment_id)
             return str(found.experiment_id)
         place = embedded_folder(self.state) / "mlflow-artifacts"
-        location = place.as_uri() if self._embedded else None
+        if not self._embedded and self.uri.startswith("sqlite:///"):
+            # MLflow would keep the models in whichever folder the first search ran in.
+            place = Path(self.uri.removeprefix("sqlite:///")).absolute().with_name("mlruns")
+        location = place.as_uri() if self.uri.startswith("sqlite:///") else None
         return str(self.client.create_experiment(name, location, experiment_tags(self.state)))
 
     def _run(self, name: str, title: str, started: float) -> str:
@@ -114,14 +120,28 @@ class Writer(Generic[State]):
             if name:
                 tags |= {CANDIDATE_TAG: name, "mlflow.parentRunId": self._runs[""]}
             run = self.client.create_run(self._experiment, int(started * 1000), tags, title)
-            self._runs[name] = run.info.run_id
+            self._runs[name], self._titles[name] = run.info.run_id, title
         return self._runs[name]
+
+    def _sparing_edits(self, name: str, tags: dict[str, Any]) -> dict[str, Any]:
+        """Without a description or a name, if someone has typed their own in MLflow."""
+        tags = dict(tags)
+        if self._titles.get(name) == tags.get(NAME_TAG) or name not in self._titles.get(name, ""):
+            tags.pop(NAME_TAG, None)
+        if text := tags.pop(DESCRIPTION_TAG, "")[:5000]:
+            found = self.client.get_run(self._runs[name]).data.tags
+            there = found.get(DESCRIPTION_TAG)
+            if not there or digest(there) == found.get(_DESCRIBED_TAG):
+                tags |= {DESCRIPTION_TAG: text, _DESCRIBED_TAG: digest(text)}
+        self._titles[name] = tags.get(NAME_TAG, self._titles.get(name, ""))
+        return tags
 
     def _log(
         self, name: str, metrics: list[Any], params: dict[str, Any], tags: dict[str, Any]
     ) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
+        tags = self._sparing_edits(name, tags)
         self.client.log_batch(
             self._runs[name],
             [

@@ -30,6 +30,14 @@ def markdown_text(text: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(str(text).splitlines()))
 
 
+def note_text(text: object) -> str:
+    """For MLflow's Markdown, which knows few escapes and lets HTML through."""
+    line = " ".join(str(text).splitlines())
+    return re.sub(
+        r"[\\`*_\[\]<>|&~#]|:(?=//)|(?<=www)\.|@", lambda sign: f"&#{ord(sign[0])};", line
+    )
+
+
 def to_csv(rows: Iterable[Sequence[Any]]) -> str:
     """A spreadsheet would run a cell that starts like a formula, unless it has an apostrophe."""
     file = io.StringIO()

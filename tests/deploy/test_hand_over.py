@@ -16,7 +16,8 @@ from sklearn.metrics import cohen_kappa_score
 
 import landrace
 from landrace.data.synthetic import CLASSES, draw_dataset
-from tests.support.commands import cli, cli_json, example
+from tests.support.commands import cli, cli_json, example, flags
+from tests.support.tiny import TINY
 
 pytestmark = pytest.mark.slow
 
@@ -159,3 +160,20 @@ def test_the_images_to_label_are_new_close_calls_and_a_few_strange_ones(folder, 
     assert not any("coffee" in answer["path"].split("/") for answer in chosen)
     usual = np.median([answer["confidence"] for answer in model.predict(folder / "new")])
     assert np.mean([answer["confidence"] for answer in chosen[:6]]) < usual
+
+
+def test_a_search_goes_by_kappa_and_mlflow_shows_it(leaves, tmp_path):
+    order = {"score": "kappa", "ordered": list(CLASSES), "family": "resnet"}
+    words = [
+        "--out",
+        tmp_path / "run",
+        "--budget",
+        "14epochs",
+        "--workers",
+        1,
+        *flags(TINY | order),
+    ]
+    printed = cli("search", leaves, *words)
+    assert "test kappa" in printed.stdout and "MLflow is behind" not in printed.stderr
+    winner = landrace.open_run(tmp_path / "run").state.winner
+    assert winner.val_score == winner.history[-1].val_kappa and winner.test.mean_error is not None

@@ -152,3 +152,20 @@ def test_with_new_data_the_winner_must_beat_the_holder_on_unseen_images(
     )
     said = registry._on_unseen_images(state, None, {"weights": holder})
     assert objection in said and bool(said) == bool(objection)
+
+
+def test_what_people_type_in_mlflow_stays(searched, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    state, uri = landrace.open_run(searched[0]).state, f"sqlite:///{tmp_path}/team.db"
+    state.rounds, state.latest_choice = [], None
+    try:
+        ids = (mirror := mirror_of(state, uri)).sync()
+        mirror.client.set_tag(ids["parent"], "mlflow.note.content", "mine")
+        mirror.client.update_run(ids["runs"]["c001"], name="my favourite")
+        state.journal.length += 1
+        state.earlier_tested = True
+        mirror_of(state, uri).sync()
+        assert mirror.client.get_run(ids["parent"]).data.tags["mlflow.note.content"] == "mine"
+        assert mirror.client.get_run(ids["runs"]["c001"]).info.run_name == "my favourite"
+    finally:
+        mlflow.set_tracking_uri(None)
