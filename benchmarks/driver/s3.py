@@ -126,6 +126,8 @@ def outage(data: str, folder: Path, seconds: int) -> None:
     ]
     for setting in ("family=resnet", "image_size=64", "epochs=4", "frozen_stages=3", "block=basic"):
         command += ["--set", setting]
+    for stage in range(1, 5):
+        command += ["--set", f"depth{stage}=1"]
     with server(folder):
         search = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         while len(store.names("journal")) < 10 and search.poll() is None:

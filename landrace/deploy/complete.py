@@ -11,7 +11,7 @@ from PIL import Image
 from safetensors.torch import save
 from torch import nn
 
-from landrace.data.images import Pixels, resized
+from landrace.data.images import Pixels
 from landrace.deploy import onnx
 from landrace.deploy.folder import (
     CARD,
@@ -44,7 +44,11 @@ def _validation_sample(
     state: RunState, shape: Shape, most: int | None = None
 ) -> tuple[Pixels, Any]:
     with np.load(io.BytesIO(state.store.read(VALIDATION_SAMPLE))) as sample:
-        pixels = [resized(Image.fromarray(image), shape) for image in sample["pixels"][:most]]
+        # They have been resized once, and a second bilinear filter would make them too soft.
+        size, sharp = (shape.width, shape.height), Image.Resampling.LANCZOS
+        pixels = [
+            np.asarray(Image.fromarray(p).resize(size, sharp)) for p in sample["pixels"][:most]
+        ]
         return np.stack(pixels), sample["labels"][:most]
 
 

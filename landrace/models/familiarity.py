@@ -10,7 +10,7 @@ from torch.nn import functional
 from landrace.models.backbone import BackboneNet, pooled
 from landrace.models.build import Classifier, Ensemble
 
-UNFAMILIAR_SHARE = 0.02
+UNFAMILIAR_SHARE = 0.03
 """Of images like the validation images, as far as those can tell."""
 COMPONENTS, FOLDS, DEPTHS = 64, 10, 4
 LEAST_IMAGES = 8
@@ -62,8 +62,9 @@ def as_on_another_day(images: Tensor, generator: torch.Generator) -> Tensor:
     draws = (2 * torch.rand(4, len(images), 1, 1, 1, generator=generator) - 1).to(images.device)
     brightness, warmth, blur = draws[:3] * (draws[3] > -1 / 3)
     tint = 1 + 0.14 * warmth * images.new_tensor([1, 0, -1]).view(3, 1, 1)
+    # Below zero, the blur sharpens.
     blurred = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
-    return (images.lerp(blurred, blur.clamp(min=0)) * tint * 1.5**brightness).clamp(0, 1)
+    return (images.lerp(blurred, blur) * tint * 1.5**brightness).clamp(0, 1)
 
 
 class _Spread(nn.Module):
@@ -113,7 +114,8 @@ class Familiarity(nn.Module):
             self.register_buffer(name, tensors[name])
 
     def _strangeness(self, distances: Tensor) -> Tensor:
-        return ((distances - self.centres) / self.scales).mean(1)
+        """A depth at which an image is very usual does not make up for one where it is strange."""
+        return ((distances - self.centres) / self.scales).clamp(min=0).square().mean(1).sqrt()
 
     def strangeness(self, features: Sequence[Tensor]) -> Tensor:
         pairs = zip(self.spreads, features, strict=True)
@@ -137,7 +139,7 @@ class Familiarity(nn.Module):
         held_out = made._strangeness(distances)
         # A few images say little of their tail, so it is no nearer than a normal one's.
         normal = torch.distributions.Normal(0, 1).icdf(torch.tensor(1 - UNFAMILIAR_SHARE))
-        margin = normal * (1 + 4 / len(held_out)) * held_out.std()
+        margin = held_out.mean() + normal * (1 + 10 / len(held_out)) * held_out.std()
         made.threshold = torch.maximum(held_out.quantile(1 - UNFAMILIAR_SHARE), margin)
         return made
 
