@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
@@ -69,9 +69,11 @@ class Model:
             weights, onnx = (threads.submit(self._is_intact, name) for name in (WEIGHTS, ONNX))
             if WEIGHTS in info.checksums and not weights.result():
                 raise damaged(self.folder / WEIGHTS)
-            self._network: Callable[[Pixels], Outputs] = (
-                OnnxNetwork(self.folder / ONNX, cores()) if onnx.result() else self._in_torch
-            )
+            self._has_onnx = onnx.result()
+        self._onnx = cache(lambda threads: OnnxNetwork(self.folder / ONNX, threads))
+        if not self._has_onnx:
+            # Loading the weights is the only check that some folders allow.
+            self.net.eval()
 
     def _is_intact(self, name: str) -> bool:
         return file_checksum(self.folder / name) == self.info.checksums.get(name, "")
@@ -91,15 +93,24 @@ class Model:
         """Its torch module."""
         return self._in_torch.net
 
-    def _network_for(self, images: int) -> Callable[[Pixels], Outputs]:
+    def _needs_torch(self, images: int) -> bool:
         may_pay = self._gpu and images >= _IMAGES_FOR_A_GPU and shutil.which("nvidia-smi")
-        if may_pay and find_spec("torch") and self._in_torch.device.type == "cuda":
-            return self._in_torch
-        return self._network
+        on_a_gpu = may_pay and find_spec("torch") and self._in_torch.device.type == "cuda"
+        return bool(on_a_gpu or not self._has_onnx)
+
+    def _answers(
+        self, network: Callable[[Pixels], Outputs], batch: list[Pixels | str]
+    ) -> list[Answer | str]:
+        good = [pixels for pixels in batch if not isinstance(pixels, str)]
+        odds, familiar = network(np.stack(good)) if good else (np.empty(0), None)
+        if not np.isfinite(odds).all():
+            raise damaged(self.folder / WEIGHTS)
+        answers = map(Answer, odds, [None] * len(odds) if familiar is None else familiar.tolist())
+        return [item if isinstance(item, str) else next(answers) for item in batch]
 
     def read(self, sources: Sequence[Source]) -> Iterator[Answer | str]:
         """For each image its answer, or the reason that it cannot be read."""
-        steps, network = self.info.preprocessing, self._network_for(len(sources))
+        steps = self.info.preprocessing
         shape, profiles = Shape(steps.height, steps.width), steps.colour_profiles
         applied = self.recipe.data.colour_profiles if profiles is None else profiles
 
@@ -109,18 +120,14 @@ class Model:
             except UnreadableImageError as error:
                 return str(error)
 
-        def answers_to(good: list[Pixels]) -> Iterator[Answer]:
-            odds, familiar = network(np.stack(good))
-            if not np.isfinite(odds).all():
-                raise damaged(self.folder / WEIGHTS)
-            yield from map(
-                Answer, odds, [None] * len(odds) if familiar is None else familiar.tolist()
-            )
-
-        images = in_parallel(pixels_of, sources)
-        while batch := list(islice(images, _BATCH)):
-            answers = answers_to([pixels for pixels in batch if not isinstance(pixels, str)])
-            yield from (item if isinstance(item, str) else next(answers) for item in batch)
+        if self._needs_torch(len(sources)):
+            images = in_parallel(pixels_of, sources)
+            while batch := list(islice(images, _BATCH)):
+                yield from self._answers(self._in_torch, batch)
+            return
+        # An image for each core is quicker than every core on each image.
+        network = self._onnx(cores() if len(sources) == 1 else 1)
+        yield from in_parallel(lambda one: self._answers(network, [pixels_of(one)])[0], sources)
 
     def answer(self, found: Answer | str, top: int = 3) -> dict[str, Any]:
         """One item of `read`, in the form that `predict` gives."""
