@@ -102,7 +102,7 @@ class Model:
         self, network: Callable[[Pixels], Outputs], batch: list[Pixels | str]
     ) -> list[Answer | str]:
         good = [pixels for pixels in batch if not isinstance(pixels, str)]
-        odds, familiar = network(np.stack(good)) if good else (np.empty(0), None)
+        odds, familiar = network(np.stack(good)) if good else Outputs(np.empty(0, np.float32))
         if not np.isfinite(odds).all():
             raise damaged(self.folder / WEIGHTS)
         answers = map(Answer, odds, [None] * len(odds) if familiar is None else familiar.tolist())

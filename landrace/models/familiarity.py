@@ -64,7 +64,7 @@ def as_on_another_day(images: Tensor, generator: torch.Generator) -> Tensor:
     tint = 1 + 0.14 * warmth * images.new_tensor([1, 0, -1]).view(3, 1, 1)
     # Below zero, the blur sharpens.
     blurred = functional.avg_pool2d(images, 3, 1, 1, count_include_pad=False)
-    return (images.lerp(blurred, blur) * tint * 1.5**brightness).clamp(0, 1)
+    return torch.clamp(images.lerp(blurred, blur) * tint * 1.5**brightness, 0, 1)
 
 
 class _Spread(nn.Module):
