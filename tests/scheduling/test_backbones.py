@@ -79,7 +79,7 @@ def test_a_resnet_that_beats_the_probes_is_given_more_time(tmp_path):
 
 
 def test_misleading_probes_give_a_deep_convnext_of_the_resnets_image_size(tmp_path):
-    made = search(tmp_path, "20m")
+    made = search(tmp_path, "24m")
     skills = {DINOV2_SMALL: 1.3, CONVNEXT_TINY: 1.1, MOBILENET_V3: 0.6}
     made.skill = lambda recipe: skills.get(recipe.network.weights, 3.0)
     backbone, network = (c.recipe for c in of(made.run(), Origin.FINE_TUNING)[:2])

@@ -118,6 +118,7 @@ def test_databricks_gets_names_that_it_takes(searched, monkeypatch):
     state.start.mlflow = MirrorSettings(model_name="lab.plants.leaves")
     client.search_model_versions.return_value = []
     client.get_model_version_by_alias.return_value = None
+    client.create_model_version.return_value.description = ""
     log_and_register(client, state, state.winner, "run")
     name = f"lab.plants.leaves-{state.winner.family}"
     client.search_model_versions.assert_any_call(f"name='{name}'")

@@ -70,6 +70,7 @@ def test_probes_fine_tunes_and_an_ensemble_are_candidates_in_mlflow(run):
     assert {model.name.split("-")[-1] for model in client.search_registered_models()} == {
         "backbone",
         "ensemble",
+        run.state.head.data.name,
     }
     printed = cli("status", run.state.store).stdout
     assert "export --single" in printed and "ms an image" in printed
@@ -90,6 +91,7 @@ def test_an_ensemble_exports_as_one_model_that_scores_as_it_was_tested(
     assert names["classify"]("leaf.jpg") == (
         answer["label"],
         pytest.approx(answer["confidence"], abs=1e-3),
+        answer["familiar"],
     )
     assert (
         run.export("single", single=True)["candidate"]

@@ -81,9 +81,12 @@ def test_mlflow_shows_every_candidate_and_registers_the_champions(searched):
         assert run.data.metrics["parameters"] == candidate["parameters"]
         assert run.data.params["parents"] == (" ".join(candidate["parents"]) or "none")
         assert run.data.params.keys() >= candidate["genes"].keys()
-    for model in client.search_registered_models():
-        run = client.get_run(client.get_model_version_by_alias(model.name, "champion").run_id)
-        champion = status["champions"].pop(model.name.rsplit("-", 1)[1])
+    names = {model.name for model in client.search_registered_models()}
+    (winner,) = [c for c in status["candidates"] if c["id"] == status["winner"]]
+    assert client.get_model_version_by_alias("leaves", "winner").run_id == winner["mlflow_run_id"]
+    for name in names - {"leaves"}:
+        run = client.get_run(client.get_model_version_by_alias(name, "champion").run_id)
+        champion = status["champions"].pop(name.rsplit("-", 1)[1])
         assert run.data.metrics["test_accuracy"] == champion["test"]["accuracy"]
     assert not status["champions"]
 

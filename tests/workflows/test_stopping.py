@@ -87,7 +87,8 @@ def test_a_score_stays_with_its_weights_when_a_search_is_extended(leaves, tmp_pa
     client = mlflow.MlflowClient(*[run.status["tracking_uri"]] * 2)
     found = {}
     for version in client.search_model_versions():
-        stored = client.download_artifacts(version.run_id, "model/data/landrace_model/model.json")
+        folder = client.get_logged_model(version.source.removeprefix("models:/")).artifact_location
+        stored = mlflow.artifacts.download_artifacts(f"{folder}/data/landrace_model/model.json")
         with open(stored) as file:
             info = json.load(file)
         logged = client.get_run(version.run_id).data.metrics
