@@ -140,18 +140,21 @@ def evolution_share(units: float) -> float:
 
 # Trials, which a search without backbones uses when it can afford few full trainings.
 
-TRIAL_UNITS = (10, 300)
-"""With less, a trial is too small to tell anything. With more, full trainings can be compared."""
-TRIALS_SHARE, TRIALS = 0.35, 30
-"""Of the budget, and the number of trials that this has to hold."""
-PREFIX_SHARE = 0.25
-"""Of a family's part of the budget, at most, to store its frozen stages' outputs and to test it."""
+TRIAL_UNITS = (4, 300)
+"""With less, no frozen stages can be stored in time. With more, full trainings can be compared."""
+TRIALS_SHARE = 0.25
+"""Of the budget. More takes from the long trainings what better trials do not give back."""
+TRIAL_SHARE = 0.012
+"""Of the budget, for one trial. A start on shared stages may need more, and fewer then fit."""
+PREFIX_SHARE, LARGEST_PREFIX_SHARE = 0.25, 0.45
+"""Of a family's part of the budget, to store its frozen stages' outputs and to test it. Sharing
+them is worth twenty points to PDD-Net on some tasks, so the smallest may take the larger share."""
 LARGEST_VIEW_BYTES = 4e9
 """Of one view of the training split. Larger ones would not stay in a laptop's memory."""
-LEAST_SHARED_SIZE = 128
-"""Below this, a smaller network on larger images is the better one to share."""
+USEFUL_SHARED_SIZE, LEAST_SHARED_SIZE = 128, 96
+"""Below the first, a smaller network on larger images is the better one to share."""
 TRIAL_CROPS = (0.57, 0.5, 0.43, 0.36)
-"""The largest that fits is taken."""
+"""The largest that fits a trial's share is taken, or else the smallest."""
 MISJUDGED_BY_TRIALS = ("batch_size", "weight_decay")
 """A trial always prefers more steps, and ends before weight decay has any effect."""
 

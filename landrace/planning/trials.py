@@ -1,8 +1,9 @@
 """Plan many brief trials and then long trainings, where few full trainings would fit."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 
 from landrace.data.cache import cache_bytes
 from landrace.models.cost import view_bytes
@@ -71,32 +72,48 @@ class TrialPlanner:
                 yield genome
 
     def _shared_start(self, family: str, room: Room, families: int, limit: float) -> Genome | None:
-        """The best whose frozen stages the budget and the disk can hold, at its largest crop."""
+        """The best whose frozen stages the budget and the disk can hold, with a trial's crop."""
         problem, estimator = self._problem, self._estimator
         disk = min(constants.LARGEST_VIEW_BYTES, self._disk_bytes / 2 / families / _MOST_VIEWS)
-        seconds = constants.PREFIX_SHARE * min(room.total / families, room.wall)
-        for genome in self._shared_starts(family):
+
+        def share(genome: Genome) -> float:
             recipe = problem.recipe(genome)
-            fits = view_bytes(recipe, problem.classes) * problem.data.totals.train <= disk
-            if (
-                fits
-                and estimator.features_seconds(recipe) + estimator.test_seconds(recipe) <= seconds
-            ):
-                for crop in constants.TRIAL_CROPS:
-                    if estimator.epoch_seconds(replace(recipe, crop=crop)) <= limit:
-                        return genome | {"crop": crop}
-        return None
+            if view_bytes(recipe, problem.classes) * problem.data.totals.train > disk:
+                return math.inf
+            seconds = estimator.features_seconds(recipe) + estimator.test_seconds(recipe)
+            return seconds / min(room.total / families, room.wall)
+
+        starts = list(self._shared_starts(family))
+        size = min(constants.USEFUL_SHARED_SIZE, self._starts.paper_size)
+        useful = [genome for genome in starts if genome["image_size"] >= size]
+        options = chain(
+            (genome for genome in useful if share(genome) <= constants.PREFIX_SHARE),
+            (
+                genome
+                for genome in [*sorted(useful, key=share)[:1], *sorted(starts, key=share)[:1]]
+                if share(genome) <= constants.LARGEST_PREFIX_SHARE
+            ),
+        )
+        if not (best := next(options, None)):
+            return None
+        cropped = [best | {"crop": crop} for crop in constants.TRIAL_CROPS]
+        return next((g for g in cropped if self._epoch_seconds(g) <= limit), cropped[-1])
+
+    def _epoch_seconds(self, genome: Genome) -> float:
+        return self._estimator.epoch_seconds(self._problem.recipe(genome))
 
     def revised(self, plan: Plan, room: Room, units: float, inherited: Sequence[Genome]) -> Plan:
         """The plan as it is, if some family has no start that is cheap enough for a trial."""
         epochs, families, starts = constants.trial_epochs(units), plan.families, self._starts
-        limit = constants.TRIALS_SHARE * min(room.total / constants.TRIALS, room.wall / 3) / epochs
+        limit = min(constants.TRIAL_SHARE * room.total, constants.TRIALS_SHARE * room.wall / 2)
+        limit /= epochs
         start_limit = constants.STARTING_SHARE * limit
         found = (
             self._shared_start(family, room, len(families), start_limit) for family in families
         )
         shared = list(filter(None, found))
         wanted = [starts.for_data(family, family_named(family).whole_genome) for family in families]
+        limit = max([limit, *(self._epoch_seconds(g) / constants.STARTING_SHARE for g in shared)])
         sharing = {genome["family"] for genome in shared}
         inherited = [genome for genome in inherited if genome["family"] in families]
         on_views = [g for g in inherited if g.get("views") and g["family"] in sharing]
@@ -113,9 +130,7 @@ class TrialPlanner:
             genes["views"] = Choice(0, 1, when={"family": list(prefixes)})
         space = Space(genes)
         for genome in (space.nearest(g) | prefixes[g["family"]] for g in on_views):
-            shared += [genome] * (
-                self._estimator.epoch_seconds(self._problem.recipe(genome)) <= limit
-            )
+            shared += [genome] * (self._epoch_seconds(genome) <= limit)
         return replace(
             plan,
             genes={name: StoredGene.of(gene) for name, gene in genes.items()},

@@ -1,6 +1,5 @@
 """The phase in which a strategy breeds candidates, and which ends with each leader finished."""
 
-from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -16,6 +15,7 @@ from landrace.scheduling.phase import Phase
 from landrace.scheduling.reserves import Reserves
 from landrace.scheduling.screening import can_still_win, promising_models, screening_is_over
 from landrace.scheduling.stop_rules import StopRules
+from landrace.scheduling.trials import Kind, kinds_due
 from landrace.search.chooser import Chooser
 from landrace.search.history import History, Proposal
 from landrace.search.space import Space
@@ -42,6 +42,7 @@ class EvolutionPhase(Phase):
             self.state.population,
             cost=(lambda genome: budget.epoch_seconds(self._recipe(genome))) if timed else None,
             minimize=self._size if problem.settings.minimize else None,
+            within_branches=plan.has_trials,
         )
         self._models: set[str] | None = None
         """The backbones that may be bred, which the screening tells."""
@@ -94,30 +95,26 @@ class EvolutionPhase(Phase):
 
     def _choose(self, available: float) -> Proposal | Candidate[str] | None:
         reserves = Reserves(self.state, self._budget, self._starting, available)
+        due = kinds_due(self.state, self._budget) if self._plan.has_trials else None
 
         def affordable(genes: Genome, epochs_done: int) -> bool:
             recipe = self._recipe(genes)
             is_new_offspring = not epochs_done and genes not in self._plan.starting_genomes
-            if is_new_offspring and not self._worth_starting(recipe):
+            if is_new_offspring and not self._worth_starting(recipe, due):
                 return False
             return reserves.admits(recipe, epochs_done)
 
         return self._chooser.choose(affordable)
 
-    def _worth_starting(self, offspring: Recipe) -> bool:
+    def _worth_starting(self, offspring: Recipe, due: set[Kind] | None) -> bool:
         """Offspring wait for the screening, and a short search breeds only likely winners."""
         if self._plan.probes and self._models is None:
             return False
         if self._plan.is_short and not can_still_win(offspring.network.competes_as, self.state):
             return False
-        if self._plan.has_trials and not self._has_turn(offspring.network.competes_as):
+        if due is not None and Kind.of(offspring) not in due:
             return False
         return not self._too_small(offspring)
-
-    def _has_turn(self, family: str) -> bool:
-        """Every family gets a long training, so each needs its share of the trials."""
-        trials = Counter(candidate.family for candidate in self.state.candidates)
-        return trials[family] <= 1 + min(trials[other] for other in self._evolved_families)
 
     def _too_small(self, recipe: Recipe) -> bool:
         """When a budget runs low only tiny networks still fit, and they cannot compete."""

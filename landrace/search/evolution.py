@@ -96,6 +96,13 @@ class Evolution(Strategy):
                 parents.append(individual)
         return parents
 
+    def _of_their_parents_branch(
+        self, offspring: list[Proposal], pool: list[Candidate[Any]]
+    ) -> list[Proposal]:
+        gene = self.history.space.main_branch
+        branches = {candidate.id: candidate.genes.get(gene) for candidate in pool}
+        return [o for o in offspring if {branches[p] for p in o.parents} == {o.genes.get(gene)}]
+
     def proposals(self, admits: Admits, rng: Random) -> Iterator[Proposal]:
         if self._founding():
             return
@@ -103,6 +110,8 @@ class Evolution(Strategy):
         pool = contenders(history.scored())
         parents, reach = self._parents(pool), self._reach()
         offspring = breed(history.space, parents, tuning.offspring, tuning.steps, reach, rng)
+        if history.within_branches:
+            offspring = self._of_their_parents_branch(offspring, pool)
         offspring = [child for child in offspring if admits(child.genes)]
         if offspring:
             genomes = [child.genes for child in offspring]

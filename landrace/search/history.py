@@ -45,6 +45,8 @@ class History:
     """How many of the first candidates are starting genomes, which are taken to be good."""
     affordable_cost: float = math.inf
     """An epoch that costs more has its price counted, even if the leader's costs as much."""
+    within_branches: bool = False
+    """Whether a child's parents are of its own branch, since another's would leave it to chance."""
 
     @property
     def candidates(self) -> list[Candidate[Any]]:

@@ -6,7 +6,8 @@ import pytest
 
 from landrace.config import search_settings
 from landrace.planning.problem import Problem
-from landrace.runs.records import Failure, FailureKind
+from landrace.runs.plan import Speed
+from landrace.runs.records import Failure, FailureKind, SplitCounts
 from landrace.train.tasks import TaskResult, TrainTask
 from landrace.util.units import Budget
 from landrace.workflows.search import Search
@@ -14,6 +15,7 @@ from tests.support.commands import ROOT
 from tests.support.simulation import SimulatedSearch, planner
 
 BUDGET = Budget.parse("15m")
+_ZEN_4 = Speed("cpu", (2.3e-11, 3.2e-09, 5.2e-09, 3.7e-08, 4.8e-09, 0.00012), (3.2e-08, 0.00019))
 
 
 def test_many_trials_share_a_prefix_and_each_familys_best_is_trained_in_full(tmp_path):
@@ -24,7 +26,9 @@ def test_many_trials_share_a_prefix_and_each_familys_best_is_trained_in_full(tmp
     for family, champion in state.champions.items():
         own = [trial for trial in trials if trial.family == family]
         best = min(own, key=lambda trial: trial.history[-1].val_loss)
-        assert len(own) >= len(trials) / 2 - 2 and champion.parents == (best.id,)
+        seconds = [sum(trial.history[-1].seconds for trial in each) for each in (own, trials)]
+        assert 0.4 < seconds[0] / seconds[1] < 0.6 and champion.parents == (best.id,)
+        assert {state.trainings[p].family for trial in own for p in trial.parents} == {family}
         assert champion.finished and champion.recipe.epochs > 5 * best.recipe.epochs
         assert champion.recipe.network == best.recipe.network
         shared = [trial.genes for trial in own if trial.recipe.views]
@@ -71,8 +75,30 @@ def test_other_searches_train_each_candidate_in_full(made):
 
 
 def test_frozen_stages_are_shared_only_if_the_disk_has_room():
-    assert not replace(planner(), cache_bytes=9e8).plan(BUDGET).prefixes
+    cramped = replace(planner(), cache_bytes=9e8).plan(BUDGET).prefixes
+    assert {family: genes["image_size"] for family, genes in cramped.items()} == {"resnet": 96}
     assert planner().plan(BUDGET).prefixes.keys() == {"resnet", "pddnet"}
+
+
+@pytest.mark.parametrize("minutes", [6, 10])
+def test_a_short_budget_gives_up_pixels_and_trials_before_shared_stages(tmp_path, minutes):
+    made = planner(1350, 256)
+    splits = dict.fromkeys("abc", SplitCounts(450, 90, 600))
+    data = replace(made.problem.data, classes=splits)
+    made = replace(made, problem=replace(made.problem, data=data), speed=_ZEN_4)
+    search = SimulatedSearch(tmp_path, made, f"{minutes}m")
+    search.skill = lambda recipe: 3.0 if recipe.views else 0.5
+    state = search.run()
+    assert state.plan.prefixes.keys() == {"resnet", "pddnet"}
+    assert all(c.recipe.views and c.finished and c.epochs > 3 for c in state.champions.values())
+
+
+def test_a_kind_that_is_far_behind_is_not_bred(tmp_path):
+    search = SimulatedSearch(tmp_path, planner(), "15m")
+    search.skill = lambda recipe: 0.5 if recipe.views else 3.0
+    state = search.run()
+    late = [trial for trial in state.candidates[8:] if trial.is_trial]
+    assert len(late) > 10 and not any(trial.recipe.views for trial in late)
 
 
 def test_a_familys_runner_up_takes_the_place_of_a_long_training_that_fails(tmp_path):

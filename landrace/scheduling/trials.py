@@ -1,0 +1,47 @@
+"""Which kinds of network the next trial may be bred from."""
+
+import math
+from itertools import product
+from typing import NamedTuple, Self
+
+from landrace.planning import constants
+from landrace.recipes.recipe import Recipe
+from landrace.runs.state import RunState
+from landrace.scheduling.budget import BudgetTracker
+
+
+class Kind(NamedTuple):
+    """A family's networks either train on its shared frozen stages, or run all their layers."""
+
+    family: str
+    shares_stages: bool
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        return cls(recipe.network.competes_as, bool(recipe.views))
+
+
+def _families_in_turn(state: RunState, budget: BudgetTracker) -> list[str]:
+    """Each gets a long training, so each has an equal time for trials once its starts are back."""
+    plan, out = state.plan, (c for c in state.candidates if c.running_to)
+    starting = {candidate.family for candidate in out if candidate.genes in plan.starting_genomes}
+    ready = [family for family in plan.evolved_families if family not in starting]
+    seconds = {
+        family: sum(budget.epoch_seconds(c.recipe) for c in state.candidates if c.family == family)
+        for family in ready or plan.evolved_families
+    }
+    most = min(seconds.values()) + plan.epoch_limit
+    return [family for family, own in seconds.items() if own <= most]
+
+
+def kinds_due(state: RunState, budget: BudgetTracker) -> set[Kind]:
+    """Of the families whose turn it is, the kinds that are not far behind the other."""
+    losses: dict[Kind, float] = {}
+    for trial in (candidate for candidate in state.ranked() if candidate.is_trial):
+        losses.setdefault(Kind.of(trial.recipe), trial.history[-1].val_loss)
+    return {
+        Kind(family, shares)
+        for family, shares in product(_families_in_turn(state, budget), (False, True))
+        if losses.get(Kind(family, shares), 0)
+        <= constants.FAR_BEHIND * losses.get(Kind(family, not shares), math.inf)
+    }
