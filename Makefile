@@ -5,7 +5,7 @@ empty :=
 DEMO := runs/demo-$(notdir $(abspath $(subst $(empty) $(empty),-,$(DATA))))
 BUDGET ?= 3m
 
-.PHONY: install demo test test-quick test-cluster test-bare-host lint
+.PHONY: install demo test test-quick test-long test-cluster test-bare-host lint
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
@@ -25,7 +25,10 @@ test: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 --dist loadfile
 
 test-quick: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 --dist loadfile -m "not slow and not cluster"
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 --dist loadfile -m "not slow and not long and not cluster"
+
+test-long: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 -m long
 
 test-cluster: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 -m cluster

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from landrace.data.synthetic import draw_dataset
+from landrace.util.machine import collect_garbage_rarely
 from tests.support.commands import cli, flags
 from tests.support.tiny import TINY
 
@@ -19,7 +20,8 @@ settings.register_profile(
 settings.load_profile("quick")
 
 # Tests run side by side, and two OpenMP pools on the same cores slow each other a hundredfold.
-os.environ["OMP_NUM_THREADS"] = "1"
+os.environ |= {"OMP_NUM_THREADS": "1", "OMP_WAIT_POLICY": "PASSIVE"}
+collect_garbage_rarely()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -142,8 +142,8 @@ def evolution_share(units: float) -> float:
 
 TRIAL_UNITS = (4, 300)
 """With less, no frozen stages can be stored in time. With more, full trainings can be compared."""
-TRIALS_SHARE = 0.25
-"""Of the budget. More takes from the long trainings what better trials do not give back."""
+TRIALS_SHARE = 0.22
+"""Of the time for epochs. More takes from the long trainings what trials do not give back."""
 TRIAL_SHARE = 0.012
 """Of the budget, for one trial. A start on shared stages may need more, and fewer then fit."""
 PREFIX_SHARE, LARGEST_PREFIX_SHARE = 0.25, 0.45

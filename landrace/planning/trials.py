@@ -19,6 +19,8 @@ from landrace.runs.plan import Plan
 from landrace.search.space import Space
 
 _MOST_VIEWS = 4
+# A trial and the shortest long training that is worth having.
+_LEAST_EPOCHS, _LEAST_CROP = 5, 0.5
 
 
 def _prefix_of(genome: Genome) -> Genome:
@@ -81,7 +83,9 @@ class TrialPlanner:
             if view_bytes(recipe, problem.classes) * problem.data.totals.train > disk:
                 return math.inf
             seconds = estimator.features_seconds(recipe) + estimator.test_seconds(recipe)
-            return seconds / min(room.total / families, room.wall)
+            part = min(room.total / families, room.wall)
+            training = _LEAST_EPOCHS * self._epoch_seconds(genome | {"crop": _LEAST_CROP})
+            return seconds / part if seconds + training <= part else math.inf
 
         starts = list(self._shared_starts(family))
         size = min(constants.USEFUL_SHARED_SIZE, self._starts.paper_size)
@@ -118,7 +122,8 @@ class TrialPlanner:
         inherited = [genome for genome in inherited if genome["family"] in families]
         on_views = [g for g in inherited if g.get("views") and g["family"] in sharing]
         wanted += [genome for genome in inherited if genome not in on_views]
-        whole = list(filter(None, (starts.shrink(genome, start_limit) for genome in wanted)))
+        shrunk = (starts.shrink(genome, constants.STARTING_SHARE * limit) for genome in wanted)
+        whole = list(filter(None, shrunk))
         if {genome["family"] for genome in shared + whole} != set(families):
             return plan
         # Trials are compared on equal crops.

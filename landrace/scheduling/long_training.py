@@ -14,6 +14,7 @@ from landrace.runs.training import Training
 from landrace.scheduling.budget import BudgetTracker
 from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.phase import Phase
+from landrace.scheduling.trials import trial_seconds
 from landrace.train.tasks import Task
 
 # Of a leader's time. A runner-up with less than this could not catch up.
@@ -35,12 +36,24 @@ class LongTrainingPhase(Phase):
         self._problem, self._budget, self._closing = problem, budget, closing
 
     def reserve(self) -> float:
-        """All but evolution's share. Once one has begun, no later trial could be followed up."""
+        """All but the trials' share. Once one has begun, no later trial could be followed up."""
         state, budget = self.state, self._budget
         if state.fine_tunes:
             return budget.left()
-        for_evolution = budget.due_to_evolution(state.plan.evolution_share)
-        return max(0.0, budget.left() - self._closing() - for_evolution)
+        usable = budget.left() - self._closing()
+        return max(0.0, usable - max(self._due_to_trials(usable), self._due_to_starts()))
+
+    def _due_to_trials(self, usable: float) -> float:
+        """Their share is of the time for epochs, and not of that for reading, storing or tests."""
+        budget = self._budget
+        spent = sum(trial_seconds(self.state, budget).values()) / budget.workers
+        return self.state.plan.evolution_share * (spent + usable) - spent
+
+    def _due_to_starts(self) -> float:
+        """Each kind of network is tried once, however little time there is."""
+        plan, budget = self.state.plan, self._budget
+        waiting = map(self._problem.recipe, plan.starting_genomes[len(self.state.candidates) :])
+        return budget.reserve_margin * sum(budget.cost(recipe, plan.epochs) for recipe in waiting)
 
     def _fitted(
         self, trial: Training, others: list[Recipe], turns: int

@@ -21,17 +21,22 @@ class Kind(NamedTuple):
         return cls(recipe.network.competes_as, bool(recipe.views))
 
 
+def trial_seconds(state: RunState, budget: BudgetTracker) -> dict[str, float]:
+    """For each family, the time of its trials' epochs, with those that are out."""
+    seconds = dict.fromkeys(state.plan.evolved_families, 0.0)
+    for trial in (c for c in state.candidates if c.is_trial and not c.is_too_slow):
+        seconds[trial.family] += trial.recipe.epochs * budget.epoch_seconds(trial.recipe)
+    return seconds
+
+
 def _families_in_turn(state: RunState, budget: BudgetTracker) -> list[str]:
     """Each gets a long training, so each has an equal time for trials once its starts are back."""
     plan, out = state.plan, (c for c in state.candidates if c.running_to)
     starting = {candidate.family for candidate in out if candidate.genes in plan.starting_genomes}
     ready = [family for family in plan.evolved_families if family not in starting]
-    seconds = {
-        family: sum(budget.epoch_seconds(c.recipe) for c in state.candidates if c.family == family)
-        for family in ready or plan.evolved_families
-    }
-    most = min(seconds.values()) + plan.epoch_limit
-    return [family for family, own in seconds.items() if own <= most]
+    seconds, ready = trial_seconds(state, budget), ready or list(plan.evolved_families)
+    most = min(seconds[family] for family in ready) + plan.epochs * plan.epoch_limit
+    return [family for family in ready if seconds[family] <= most]
 
 
 def kinds_due(state: RunState, budget: BudgetTracker) -> set[Kind]:

@@ -156,6 +156,7 @@ def killed_for_memory(marks, task, context, heartbeat):
     return worker.perform(task, context, heartbeat)
 
 
+@pytest.mark.long
 def test_a_worker_that_ray_kills_for_memory_is_replaced(leaves, tmp_path, monkeypatch):
     memory = psutil.virtual_memory()
     if memory.available < 2.5 * HEADROOM_BYTES or memory.total != get_system_memory():

@@ -84,6 +84,7 @@ def on_faulty_hardware(notes, broken, task, context, heartbeat):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_faulty_gpu_is_set_aside_and_fails_no_candidate(leaves, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(LocalPool, "check_gpus", lambda pool: None)

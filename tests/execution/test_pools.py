@@ -95,6 +95,7 @@ def requested():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_each_job_has_a_gpu_of_its_own_and_the_request_for_nodes_ends(
     leaves, tmp_path, monkeypatch
 ):

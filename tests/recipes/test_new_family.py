@@ -56,6 +56,7 @@ TOY = Family(
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_new_family_is_searched_and_exported(leaves, tmp_path):
     families = shutil.copytree(ROOT / "landrace", tmp_path / "landrace") / "recipes/families"
     (families / "toy.py").write_text(TOY)

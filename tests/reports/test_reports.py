@@ -88,6 +88,7 @@ def test_a_large_report_fits_a_phone_and_asks_for_nothing(searched, tmp_path):
     assert len(asked) == 1
 
 
+@pytest.mark.long
 def test_compare_sums_its_folds_and_names_a_searched_recipe(
     exported, leaves, tmp_path, monkeypatch
 ):

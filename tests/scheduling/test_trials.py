@@ -80,9 +80,11 @@ def test_frozen_stages_are_shared_only_if_the_disk_has_room():
     assert planner().plan(BUDGET).prefixes.keys() == {"resnet", "pddnet"}
 
 
-@pytest.mark.parametrize("minutes", [6, 10])
-def test_a_short_budget_gives_up_pixels_and_trials_before_shared_stages(tmp_path, minutes):
-    made = planner(1350, 256)
+@pytest.mark.parametrize(
+    ("minutes", "changes"), [(6, {}), (10, {}), (12, {"workers": 1}), (10, {"depth3": 20})]
+)
+def test_a_short_budget_gives_up_pixels_and_trials_before_shared_stages(tmp_path, minutes, changes):
+    made = planner(1350, 256, **changes)
     splits = dict.fromkeys("abc", SplitCounts(450, 90, 600))
     data = replace(made.problem.data, classes=splits)
     made = replace(made, problem=replace(made.problem, data=data), speed=_ZEN_4)
@@ -90,7 +92,10 @@ def test_a_short_budget_gives_up_pixels_and_trials_before_shared_stages(tmp_path
     search.skill = lambda recipe: 3.0 if recipe.views else 0.5
     state = search.run()
     assert state.plan.prefixes.keys() == {"resnet", "pddnet"}
-    assert all(c.recipe.views and c.finished and c.epochs > 3 for c in state.champions.values())
+    assert all(c.recipe.views and c.finished and c.epochs > 2 for c in state.champions.values())
+    tried = [candidate.genes for candidate in state.candidates]
+    assert all(genome in tried for genome in state.plan.starting_genomes)
+    assert any(not genome["views"] for genome in tried)
 
 
 def test_a_kind_that_is_far_behind_is_not_bred(tmp_path):

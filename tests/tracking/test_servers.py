@@ -25,6 +25,7 @@ pytestmark = pytest.mark.slow
 LOGGED = {"landrace.model_id": "m-1", "landrace.weights": "m1"}
 
 
+@pytest.mark.long
 def test_a_team_server_that_goes_down_stops_nothing_and_catches_up(leaves, tmp_path, monkeypatch):
     port, out = free_port(), tmp_path / "run"
     address = f"http://127.0.0.1:{port}"

@@ -100,6 +100,7 @@ def test_an_ensemble_exports_as_one_model_that_scores_as_it_was_tested(
     )
 
 
+@pytest.mark.long
 def test_training_an_ensembles_recipe_gives_its_members_and_its_scores_again(
     run, wide, tmp_path, monkeypatch
 ):

@@ -65,6 +65,7 @@ def test_weights_that_do_not_fit_are_refused(exported, leaves, tmp_path):
     assert "do not fit" in done.stderr and not list(tmp_path.iterdir())
 
 
+@pytest.mark.long
 def test_a_search_continues_a_model_and_outlives_its_folder(exported, more_leaves, tmp_path):
     earlier, run = shutil.copytree(exported, tmp_path / "earlier"), tmp_path / "run"
     command = ["search", more_leaves, "--out", run, "--from", earlier, "--workers", 1, *flags(TINY)]

@@ -13,6 +13,7 @@ from tests.support.timed_leaves import in_bursts
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_shared_bursts_give_a_second_figure_and_a_wrong_label_is_pictured(leaves, tmp_path):
     data, run = tmp_path / "data", tmp_path / "run"
     for number, file in enumerate(sorted(in_bursts(leaves, tmp_path / "all", False).glob("*/*"))):
@@ -38,6 +39,7 @@ def test_shared_bursts_give_a_second_figure_and_a_wrong_label_is_pictured(leaves
     assert "other images" in cli("audit", leaves, "--run", run, code=2).stderr
 
 
+@pytest.mark.long
 def test_compare_uses_the_published_folds(leaves, tmp_path):
     data = shutil.copytree(leaves, tmp_path / "data")
     fold_of = {file.name: int(file.stem[-1]) % 2 for file in data.glob("*/*")}

@@ -22,6 +22,7 @@ threads: 1
 """
 
 
+@pytest.mark.long
 def test_it_exports_names_its_teacher_and_retrains_to_the_same_weights(leaves, tmp_path):
     (tmp_path / "recipe.yaml").write_text(RECIPE)
     first, second = tmp_path / "first", tmp_path / "second"

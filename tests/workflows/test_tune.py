@@ -152,7 +152,7 @@ def test_the_manuals_python_runs(tmp_path):
 
 @pytest.mark.parametrize("name", ["pytorch/digits.py", "scikit-learn/boosting.py"])
 def test_an_example_is_tuned_and_its_winner_loads(name, tmp_path):
-    words = ["--epochs", 6, "--budget", "40epochs", "--workers", 1]
+    words = ["--epochs", 6, "--budget", "40epochs", "--workers", 1, "--set", "threads=1"]
     status = cli_json("tune", ROOT / "examples" / name, "--out", tmp_path / "run", *words)
     winner = next(c for c in status["candidates"] if c["id"] == status["winner"])
     assert winner["extras"]["val_accuracy"] > 0.9
