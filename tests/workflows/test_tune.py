@@ -150,7 +150,9 @@ def test_the_manuals_python_runs(tmp_path):
     assert yaml.safe_load((tmp_path / "models/mine/genes.yaml").read_text()).keys() == {"rate"}
 
 
-@pytest.mark.parametrize("name", ["pytorch/digits.py", "scikit-learn/boosting.py"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("pytorch/digits.py", marks=pytest.mark.long), "scikit-learn/boosting.py"]
+)
 def test_an_example_is_tuned_and_its_winner_loads(name, tmp_path):
     words = ["--epochs", 6, "--budget", "40epochs", "--workers", 1, "--set", "threads=1"]
     status = cli_json("tune", ROOT / "examples" / name, "--out", tmp_path / "run", *words)
