@@ -146,7 +146,7 @@ TRIALS_SHARE = 0.22
 """Of the time for epochs. More takes from the long trainings what trials do not give back."""
 TRIAL_SHARE = 0.012
 """Of the budget, for one trial. A start on shared stages may need more, and fewer then fit."""
-PREFIX_SHARE, LARGEST_PREFIX_SHARE = 0.25, 0.45
+PREFIX_SHARE, LARGEST_PREFIX_SHARE = 0.3, 0.45
 """Of a family's part of the budget, to store its frozen stages' outputs and to test it. Sharing
 them is worth twenty points to PDD-Net on some tasks, so the smallest may take the larger share."""
 LARGEST_VIEW_BYTES = 4e9
