@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, product
+from itertools import product
 
 from landrace.data.cache import cache_bytes
 from landrace.models.cost import view_bytes
@@ -90,15 +90,11 @@ class TrialPlanner:
         starts = list(self._shared_starts(family))
         size = min(constants.USEFUL_SHARED_SIZE, self._starts.paper_size)
         useful = [genome for genome in starts if genome["image_size"] >= size]
-        options = chain(
-            (genome for genome in useful if share(genome) <= constants.PREFIX_SHARE),
-            (
-                genome
-                for genome in [*sorted(useful, key=share)[:1], *sorted(starts, key=share)[:1]]
-                if share(genome) <= constants.LARGEST_PREFIX_SHARE
-            ),
-        )
-        if not (best := next(options, None)):
+        best = next((genome for genome in useful if share(genome) <= constants.PREFIX_SHARE), None)
+        for genomes in (useful, starts):
+            affordable = (g for g in genomes if share(g) <= constants.LARGEST_PREFIX_SHARE)
+            best = best or min(affordable, key=share, default=None)
+        if not best:
             return None
         cropped = [best | {"crop": crop} for crop in constants.TRIAL_CROPS]
         return next((g for g in cropped if self._epoch_seconds(g) <= limit), cropped[-1])

@@ -33,8 +33,8 @@ def _families_in_turn(state: RunState, budget: BudgetTracker) -> list[str]:
     """Each gets a long training, so each has an equal time for trials once its starts are back."""
     plan, out = state.plan, (c for c in state.candidates if c.running_to)
     starting = {candidate.family for candidate in out if candidate.genes in plan.starting_genomes}
-    ready = [family for family in plan.evolved_families if family not in starting]
-    seconds, ready = trial_seconds(state, budget), ready or list(plan.evolved_families)
+    seconds = trial_seconds(state, budget)
+    ready = [family for family in seconds if family not in starting] or list(seconds)
     most = min(seconds[family] for family in ready) + plan.epochs * plan.epoch_limit
     return [family for family in ready if seconds[family] <= most]
 
