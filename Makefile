@@ -28,7 +28,8 @@ test-quick: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 --dist loadfile -m "not slow and not long and not cluster"
 
 test-long: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 -m long
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 -m "long and not alone"
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -m alone
 
 test-cluster: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest --numprocesses 2 -m cluster

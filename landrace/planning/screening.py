@@ -13,16 +13,16 @@ from landrace.planning.estimates import Estimator
 from landrace.planning.problem import Problem
 from landrace.recipes.families import family_named
 from landrace.recipes.families.backbone import PROBE_KEPT_FRACTIONS, probe_genome
-from landrace.recipes.family import NetworkSpec
 from landrace.recipes.genes import Genome, values_of
 from landrace.recipes.portfolio import backbone_named
+from landrace.recipes.recipe import Recipe
 from landrace.search.space import Space
 from landrace.util.errors import InputError
 
 
 @dataclass(frozen=True)
 class Screening:
-    """The probes to fit. Each model's deepest comes first, since the others reuse its pass."""
+    """The probes to fit. At each size a model's deepest is first, and the others reuse its pass."""
 
     probes: list[Genome] = field(default_factory=list)
     images: int | None = None
@@ -48,36 +48,58 @@ class ScreeningPlanner:
         ]
         self._probes = cache(self._probes_of)
 
+    def _admitted(self, model: str, kept: float, size: int) -> Genome | None:
+        """The probe, if it is within the limits."""
+        wanted = probe_genome(model, kept) | {
+            "image_size": size,
+            "batch_size": self._problem.starting_batch_size,
+        }
+        genome = self._space.nearest(wanted) | {"trained_fraction": 0.0}
+        with suppress(InputError):
+            recipe = self._problem.recipe(genome)
+            if cost_of(recipe, self._problem.classes) and self._problem.within_limits(recipe):
+                return genome
+        return None
+
+    def _at_largest_size(self, model: str, kept: float, most: int) -> Iterator[Genome]:
+        """And at the next size too, if it may yet measure slower than the limit."""
+        sizes = (s for s in self._sizes if min(constants.LEAST_CUT_SIZE, most) <= s <= most)
+        limit = constants.SURE_LATENCY_SHARE * self._problem.limits.get("latency", math.inf)
+        for probe in filter(None, (self._admitted(model, kept, size) for size in sizes)):
+            yield probe
+            if math.isinf(limit) or self._latency(probe) <= limit:
+                return
+
+    def _latency(self, probe: Genome) -> float:
+        return self._problem.size(self._problem.recipe(probe), "latency")
+
     def _probes_of(self, model: str, size: int) -> list[Genome]:
-        """Those within the limits, the deepest first."""
-        found: dict[NetworkSpec, Genome] = {}
+        """If the limits admit some cut of it at this size, its deeper cuts give up pixels."""
+        if not any(self._admitted(model, kept, size) for kept in PROBE_KEPT_FRACTIONS):
+            return []
+        found: dict[Recipe, Genome] = {}
         for kept in PROBE_KEPT_FRACTIONS:
-            wanted = probe_genome(model, kept) | {
-                "image_size": size,
-                "batch_size": self._problem.starting_batch_size,
-            }
-            genome = self._space.nearest(wanted) | {"trained_fraction": 0.0}
-            with suppress(InputError):
-                recipe = self._problem.recipe(genome)
-                if cost_of(recipe, self._problem.classes) and self._problem.within_limits(recipe):
-                    found.setdefault(recipe.network, genome)
-        return list(found.values())
+            for probe in self._at_largest_size(model, kept, size):
+                found.setdefault(self._problem.recipe(probe), probe)
+        return sorted(found.values(), key=lambda probe: -probe["image_size"])
 
     @property
     def possible(self) -> bool:
         """Whether any backbone is within the limits, whatever the budget."""
         return any(self._probes(model, size) for size in self._sizes for model in self._models)
 
-    def _seconds(self, probe: Genome, images: int | None) -> float:
-        """To screen a model, and to test it at the end."""
-        recipe, estimator = replace(self._problem.recipe(probe), max_images=images), self._estimator
-        return estimator.training_seconds(recipe, 1) + estimator.test_seconds(recipe)
+    def _seconds(self, probes: list[Genome], images: int | None) -> float:
+        """To screen a model, with one pass for each size, and to test it at the end."""
+        deepest = {probe["image_size"]: probe for probe in reversed(probes)}.values()
+        recipes = [replace(self._problem.recipe(probe), max_images=images) for probe in deepest]
+        passes = sum(self._estimator.training_seconds(recipe, 1) for recipe in recipes)
+        return passes + max(map(self._estimator.test_seconds, recipes))
 
     def _within(self, size: int, images: int | None, longest: float, total: float) -> Screening:
         """The best models whose times fit, each on one worker and all together."""
         chosen = []
         for probes in filter(None, (self._probes(model, size) for model in self._models)):
-            if (seconds := self._seconds(probes[0], images)) <= min(longest, total):
+            if (seconds := self._seconds(probes, images)) <= min(longest, total):
                 chosen.append(probes)
                 total -= seconds
         return Screening(

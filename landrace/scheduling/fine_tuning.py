@@ -16,7 +16,12 @@ from landrace.scheduling.evidence import Evidence
 from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.leaders import Leaders, leaders_of
 from landrace.scheduling.phase import Phase
-from landrace.scheduling.screening import promising_models, screening_is_over
+from landrace.scheduling.screening import (
+    probes_of,
+    promising_models,
+    screening_is_over,
+    share_a_pass,
+)
 from landrace.search.space import Space
 from landrace.train.tasks import Task
 
@@ -66,7 +71,8 @@ class FineTuningPhase(Phase):
     def _cost(self, recipe: Recipe) -> float:
         cost, plan = self._budget.cost(recipe, recipe.epochs), self.state.plan
         cost += self._budget.teacher_cost(recipe)
-        screened = recipe.image_size == plan.probes[0]["image_size"] and not plan.screened_images
+        passes = (probe.recipe for probe in probes_of(self.state) if probe.has_score)
+        screened = not plan.screened_images and any(share_a_pass(each, recipe) for each in passes)
         return cost + (
             self._budget.features_cost(recipe) if recipe.family.screened and not screened else 0
         )

@@ -8,7 +8,7 @@ from landrace.recipes.portfolio import backbone_named
 from landrace.runs.state import RunState
 from landrace.runs.training import Training
 from landrace.scheduling.evidence import Evidence
-from landrace.scheduling.screening import fine_tuning_starts, probes_of
+from landrace.scheduling.screening import fine_tuning_starts, probe_loss, probes_of
 
 
 class Leaders(NamedTuple):
@@ -49,7 +49,9 @@ def leaders_of(state: RunState, evidence: Evidence, limited: bool) -> Leaders:
         by_weights[weights] = leader if leader.evolved else by_weights.get(weights, leader)
     leaders = list(by_weights.values())
     if len(leaders) == len(probes) == 1 and limited:
-        # The limits admit one model, so its next shorter form competes with it.
-        shorter = (p for p in probes_of(state) if p.has_score and p.macs < probes[0].macs)
-        leaders += sorted(shorter, key=lambda probe: -probe.macs)[:1]
+        # The limits admit one model, so the best of its other cuts competes with it.
+        scored = sorted((p for p in probes_of(state) if p.has_score), key=lambda p: p.macs)
+        sharpest = {probe.genes["kept_fraction"]: probe for probe in scored}
+        del sharpest[probes[0].genes["kept_fraction"]]
+        leaders += sorted(sharpest.values(), key=lambda probe: probe_loss(probe, state))[:1]
     return Leaders(leaders, probes_mislead)

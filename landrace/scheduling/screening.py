@@ -19,6 +19,11 @@ def probes_of(state: RunState) -> list[Training]:
     return [candidate for candidate in state.candidates if candidate.origin is Origin.SCREENING]
 
 
+def share_a_pass(one: Recipe, other: Recipe) -> bool:
+    """Whether they are one model on the same images."""
+    return (one.network.weights, one.image_size) == (other.network.weights, other.image_size)
+
+
 def screening_is_over(state: RunState) -> bool:
     probes = probes_of(state)
     return len(probes) == len(state.plan.probes) and not any(p.running_to for p in probes)
@@ -81,7 +86,7 @@ def likely_members(state: RunState) -> list[Recipe]:
 
 
 class ScreeningPhase(Phase):
-    """A model's first probe makes its pass over the images, and its others take seconds."""
+    """A model's first probe of a size makes its pass, and its others take seconds."""
 
     def __init__(self, jobs: Jobs, problem: Problem) -> None:
         super().__init__(jobs)
@@ -89,12 +94,14 @@ class ScreeningPhase(Phase):
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
         plan = self.state.plan
+        if not self.state.candidates:
+            # Beside a busy worker a network measures up to a quarter slower.
+            for genome in plan.probes:
+                self.jobs.latency_of(self._problem.recipe(genome))
         for genome in () if self.state.evolution_closed else plan.probes:
             recipe = replace(self._problem.recipe(genome), max_images=plan.screened_images)
-            same_model = [
-                p for p in probes_of(self.state) if p.genes["backbone"] == genome["backbone"]
-            ]
-            if any(probe.genes == genome or probe.running_to for probe in same_model):
+            same_pass = (p for p in probes_of(self.state) if share_a_pass(p.recipe, recipe))
+            if any(probe.genes == genome or probe.running_to for probe in same_pass):
                 continue
             if task := self.jobs.start_candidate(recipe, 1, Origin.SCREENING, genome):
                 return task

@@ -27,7 +27,7 @@ from tests.support.commands import cli_json
 from tests.support.searches import search_in_process
 
 pytestmark = pytest.mark.slow
-HEADROOM_BYTES = 6_000_000_000
+HEADROOM_BYTES = 4_500_000_000
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -157,14 +157,16 @@ def killed_for_memory(marks, task, context, heartbeat):
 
 
 @pytest.mark.long
+@pytest.mark.alone
 def test_a_worker_that_ray_kills_for_memory_is_replaced(leaves, tmp_path, monkeypatch):
     memory = psutil.virtual_memory()
     if memory.available < 2.5 * HEADROOM_BYTES or memory.total != get_system_memory():
         pytest.skip("needs plenty of free memory, and no container's limit on it")
-    # Ray's own start and another test's processes must fit under the threshold.
+    # The threshold is of the whole machine's memory, and the search itself must fit under it.
     limit = memory.total - memory.available + HEADROOM_BYTES
     monkeypatch.setenv("RAY_memory_usage_threshold", str(limit / memory.total))
     perform = partial(killed_for_memory, tmp_path)
     state = search_in_process(leaves, tmp_path / "run", perform, budget="24epochs")
     assert (tmp_path / "filled").exists() and not (tmp_path / "survived").exists()
+    assert [t.failure for t in state.trainings.values() if t.failure] == []
     assert state.ending == "finished" and state.trainings["c001"].val_score is not None

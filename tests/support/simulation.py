@@ -27,7 +27,8 @@ def planner(images=1034, side=192, workers=2, gpu=False, **changes):
     """For a dataset of about the size of beans, and by default the papers' families alone."""
     changes = {"family": ["resnet", "pddnet"]} | changes
     classes = dict.fromkeys("abc", SplitCounts(images // 3, images // 24, images // 24))
-    problem = Problem(search_settings(None, changes), DataSummary("f", "p", images, classes, side))
+    data = DataSummary("f", "p", images, classes, side)
+    problem = Problem(search_settings(None, changes), data, latency_rates=[1.8e-8, 2.7e-7, 2e-7])
     return Planner(problem, nominal_speed(gpu), workers, spent_seconds=10)
 
 
