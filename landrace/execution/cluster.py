@@ -1,14 +1,12 @@
-"""The workers of a Ray cluster: those it has, those it can get, and whether they are sound."""
+"""The workers of a Ray cluster: those that it has, and those that it can get."""
 
 import math
 import os
-import shutil
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
-from uuid import uuid4
 
 import psutil
 import ray
@@ -18,45 +16,17 @@ from landrace.config import Operation
 from landrace.execution import pool
 from landrace.execution.autoscaler import cluster_file, is_launching, on_node, request_nodes
 from landrace.execution.capacity import Capacity, Resources, capacity, fits, size_pool
+from landrace.execution.node_checks import CHECK_SECONDS, NodeChecks
 from landrace.execution.pool import BYTES_PER_WORKER, Pool, Result
 from landrace.execution.ray_start import init_ray
-from landrace.train.gpu_check import kernel_problem
-from landrace.train.shared_files import INPUTS, Context, SharedFile
-from landrace.util import s3
-from landrace.util.cache_folder import cache_folder
+from landrace.train.shared_files import INPUTS, Context
 from landrace.util.errors import InputError, LandraceError, last_line
-from landrace.util.files import in_units
-from landrace.util.guards import TELEMETRY_OFF, without_secrets
+from landrace.util.guards import TELEMETRY_OFF
 from landrace.util.store import Store
 from landrace.util.units import duration
-from landrace.util.versions import mismatch, versions
 
 AUTOSCALER_ANSWER_SECONDS = 20
-_STRAGGLER_SECONDS, _CHECK_SECONDS = 60, 120
-
-
-def inspect_node(
-    run: str, token: str, expected: dict[str, str], files: Sequence[SharedFile], late: bool = False
-) -> str:
-    """What is wrong with this node, or nothing. One that is `late` may have met an outage."""
-    if problem := mismatch(expected):
-        return problem
-    node = socket.gethostname()
-    try:
-        if late:
-            s3.wait_out_outages()
-        store = Store(run)
-        store.write(f"{token}-{uuid4().hex}", store.read(token))
-    except OSError as error:
-        return (
-            f"The node {node} cannot read and write {run} ({error}). "
-            "Give --out on S3 or on a mount that every node shares."
-        )
-    missing = [file for file in files if not file.present()]
-    needed = sum(file.size for file in {*missing, *(file.sent for file in missing)})
-    if needed > (free := shutil.disk_usage(cache_folder()).free):
-        return f"The node {node} needs {in_units(needed)} of disk, and has {in_units(free)} free."
-    return ""
+_STRAGGLER_SECONDS = 60
 
 
 def _connect(stack: ExitStack, address: str) -> None:
@@ -114,10 +84,7 @@ class ClusterPool(Pool):
         self._wanted, self._elastic = self.workers, most.elastic
         self._limit = workers if operation.workers or operation.gpus else most_jobs
         self._may_share = self.gpu and not operation.workers
-        self._inspection: tuple[Any, ...] | None = None
-        self._inspections: dict[str, Any] = {}
-        self._gpu_checks: dict[str, Any] = {}
-        self._sound: set[str] = set()
+        self._checks = NodeChecks(self.gpu)
         self._counted = (0.0, 0)
         self._asked, self._asked_at, self._asking = 0, 0.0, stack.enter_context(ExitStack())
 
@@ -229,7 +196,7 @@ class ClusterPool(Pool):
         node = next(node for node, has in self._live().items() if fits([has], self.bundle))
         task = ray.remote(max_calls=1, **on_node(node))(function).remote(*arguments)
         try:
-            result: Result = ray.get(task, timeout=_CHECK_SECONDS)
+            result: Result = ray.get(task, timeout=CHECK_SECONDS)
         except RayError as error:
             raise LandraceError(f"On a worker's node: {last_line(error).rstrip('.')}.") from None
         return result
@@ -240,14 +207,7 @@ class ClusterPool(Pool):
 
     def check_gpus(self) -> None:
         """Those of the live nodes. A node that joins later is checked before its first job."""
-        live = {n: has for n, has in self._live().items() if self.gpu and has.get("GPU")}
-        for node, has in live.items():
-            self._gpu_checks[node] = self._start_gpu_check(node, has)
-        for node in live:
-            self._passes(self._gpu_checks, node, wait=True)
-
-    def _start_gpu_check(self, node: str, has: Resources) -> Any:
-        return ray.remote(max_calls=1, **on_node(node))(kernel_problem).remote(int(has["GPU"]))
+        self._checks.check_gpus(self._live())
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         self._wait_for_a_worker()
@@ -268,50 +228,24 @@ class ClusterPool(Pool):
         self._count()
 
     def open(self, context: Context) -> None:
-        store, token = Store(context.run), f"{context.scratch}/check"
         self._request()
-        store.write(token, b"landrace")
-        self._inspection = (context.run, token, versions(), context.files())
-        self._inspect(wait=True)
+        self._checks.prepare(context)
+        self._sound_nodes(wait=True)
+        store = Store(context.run)
         there = store.entries(INPUTS)
         for file in {file.sent for file in context.files()}:
             if there.get(file.key, (-1,))[0] != file.size:
                 store.upload(file.path, file.key)
         self._wait_for_a_worker()
 
-    @staticmethod
-    def _passes(checks: dict[str, Any], node: str, wait: bool) -> bool:
-        """False while a node's check has no answer. A problem that it finds stops the run."""
-        if not ray.wait([checks[node]], timeout=_CHECK_SECONDS if wait else 0)[0]:
-            return False
-        try:
-            problem = ray.get(checks[node])
-        except ray.exceptions.RayTaskError as error:
-            problem = f"A node cannot run landrace: {last_line(error)}"
-        except RayError:
-            del checks[node]
-            return False
-        if problem:
-            raise LandraceError(without_secrets(problem))
-        return True
-
-    def _inspect(self, wait: bool) -> dict[str, Resources]:
+    def _sound_nodes(self, wait: bool) -> list[Resources]:
         """The live nodes that could hold a worker and have passed their checks."""
         usable = {n: has for n, has in self._live().items() if fits([has], self.bundle)}
-        for node in usable.keys() - self._inspections.keys():
-            task = ray.remote(max_calls=1, **on_node(node))(inspect_node)
-            self._inspections[node] = task.remote(*self._inspection or (), not wait)
-        for node in usable.keys() - self._gpu_checks.keys() if self.gpu else ():
-            self._gpu_checks[node] = self._start_gpu_check(node, usable[node])
-        kinds = [self._inspections, self._gpu_checks] if self.gpu else [self._inspections]
-        for node in usable.keys() - self._sound:
-            if all(self._passes(checks, node, wait) for checks in kinds):
-                self._sound.add(node)
-        return {node: has for node, has in usable.items() if node in self._sound}
+        return self._checks.sound(usable, wait)
 
     def slots(self) -> int:
         if time.monotonic() - self._counted[0] > 1:
-            slots = min(self._limit, fits(list(self._inspect(wait=False).values()), self.bundle))
+            slots = min(self._limit, fits(self._sound_nodes(wait=False), self.bundle))
             self._check_patience(slots)
             self._count()
             self._counted = (time.monotonic(), slots)

@@ -17,8 +17,9 @@ from ray import cloudpickle
 from landrace.config import Operation
 from landrace.execution.autoscaler import Requester
 from landrace.execution.capacity import capacity, fits, size_pool
-from landrace.execution.cluster import ClusterPool, inspect_node
+from landrace.execution.cluster import ClusterPool
 from landrace.execution.job_script import JobScript
+from landrace.execution.node_checks import inspect_node
 from landrace.execution.pool import LocalPool
 from landrace.train.shared_files import SharedFile
 from landrace.util.errors import InputError, LandraceError
@@ -112,7 +113,7 @@ def test_each_job_has_a_gpu_of_its_own_and_the_request_for_nodes_ends(
             ClusterPool(stack, Operation(address="auto", gpus=0, workers=500), 9, print)
         with pytest.raises(LandraceError, match="(?s)GPU . cannot be used.*pip install"):
             ClusterPool(stack, Operation(address="auto"), 9, print).check_gpus()
-        monkeypatch.setattr("landrace.execution.cluster.kernel_problem", lambda gpus: "")
+        monkeypatch.setattr("landrace.execution.node_checks.kernel_problem", lambda gpus: "")
         search_in_process(
             leaves,
             tmp_path / "run",
