@@ -21,7 +21,10 @@ SEARCHES = {"landrace": [], "landrace-3ms": ["--max-latency", "3ms"]}
 PEERS = {
     "fixed-recipe": fixed_recipe,
     "resnet18": partial(fine_tune, name="resnet18.a1_in1k"),
-    "mobilenet-3ms": partial(fine_tune_within, name=MOBILENET_V3, limit_ms=3),
+    # On a CPU, timm's MobileNetV3 trains over twice as fast in float32 as in bfloat16.
+    "mobilenet-3ms": partial(
+        fine_tune_within, name=MOBILENET_V3, limit_ms=3, rate=3e-3, precision="float32"
+    ),
     "autogluon": autogluon,
     "autogluon-convnext": partial(autogluon, model=CONVNEXT_TINY),
 }

@@ -1,16 +1,17 @@
 """Record a table of real trainings on photographs, and replay the strategies on it."""
 
 import argparse
-import json
+import csv
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from itertools import product
+from itertools import chain, groupby, product
 from multiprocessing import get_context
 from pathlib import Path
+from time import process_time
 
 import numpy as np
 
-from benchmarks.common import RESULTS, print_table, remembered
+from benchmarks.common import print_table, remembered
 from benchmarks.strategy.peers import OPTIMIZERS
 from benchmarks.strategy.replay import in_their_seconds, padded, play, with_interval
 from benchmarks.strategy.tasks import CurveTask
@@ -18,7 +19,7 @@ from landrace.recipes.genes import Choice, Int
 
 SEEDS, EPOCHS = 50, 3
 PEERS = ("random", "asha-pausing", "optuna")
-TABLE = RESULTS / "image-table"
+TABLE = Path(__file__).with_suffix(".csv")
 SPACE = {
     "optimizer": Choice("adamw", "sgd", "rmsprop"),
     "rate_step": Int(0, 5),
@@ -56,7 +57,7 @@ def _loaders(data: Path, shape):
     )
 
 
-def _train(data: Path, genes: dict) -> dict:
+def _train(data: Path, genes: dict) -> list[list[float]]:
     """The rates run over a search's own range for each optimizer."""
     from landrace.models.weights import find_weights
     from landrace.recipes.families.resnet import ResNetSpec
@@ -81,18 +82,35 @@ def _train(data: Path, genes: dict) -> dict:
     weights = find_weights(recipe.network.weights)
     trainer = ViewsTrainer(recipe, *_loaders(data, recipe.image_shape), weights)
     trainer.prepare(fresh=True)
-    epochs = [trainer.run_epoch() for _ in range(EPOCHS)]
-    return {"accuracy": [e.val_accuracy for e in epochs], "seconds": [e.seconds for e in epochs]}
+    epochs = []
+    for _ in range(EPOCHS):
+        began, epoch = process_time(), trainer.run_epoch()
+        epochs.append([process_time() - began, epoch.val_accuracy, epoch.val_loss])
+    return epochs
 
 
-def _record_one(data: Path, genes: dict) -> None:
-    remembered(f"image-table/trainings/{_name(genes)}", partial(_train, data, genes))
+def _rows_of(data: Path, genes: dict) -> list[list]:
+    epochs = remembered(f"image-table/trainings/{_name(genes)}", partial(_train, data, genes))
+    return [[*genes.values(), n, *np.round(figures, 4)] for n, figures in enumerate(epochs, 1)]
+
+
+def record(data: Path, workers: int) -> None:
+    """Train the whole grid, and write it over the table."""
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        trainings = list(pool.map(partial(_rows_of, data.absolute()), _all_genes()))
+    with TABLE.open("w", newline="") as file:
+        header = [*SPACE, "epoch", "cpu_seconds", "val_accuracy", "val_loss"]
+        csv.writer(file, lineterminator="\n").writerows(chain([header], *trainings))
 
 
 @cache
 def _table() -> dict[str, np.ndarray]:
-    rows = {p.stem: json.loads(p.read_text()) for p in (TABLE / "trainings").iterdir()}
-    return {k: np.column_stack([np.cumsum(v["seconds"]), v["accuracy"]]) for k, v in rows.items()}
+    """For each training, columns of its seconds so far and its validation accuracy."""
+    curves = {}
+    for name, rows in groupby(csv.DictReader(TABLE.read_text().splitlines()), _name):
+        curve = np.array([[row["cpu_seconds"], row["val_accuracy"]] for row in rows], float)
+        curves[name] = np.column_stack([curve[:, 0].cumsum(), curve[:, 1]])
+    return curves
 
 
 class ImageTable(CurveTask):
@@ -116,9 +134,9 @@ def _runs(name: str) -> tuple[np.ndarray, np.ndarray]:
     return regrets, seconds
 
 
-def main(data: Path, workers: int) -> None:
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        list(pool.map(partial(_record_one, data.absolute()), _all_genes()))
+def main(data: Path | None, workers: int) -> None:
+    if data:
+        record(data, workers)
     task, ours, rows = ImageTable(), _runs("landrace"), []
     print(
         f"{len(_table())} trainings. The top is {task.top:.3f}, and the median {task.median:.3f}."
@@ -133,6 +151,6 @@ def main(data: Path, workers: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="a folder or a table")
+    parser.add_argument("--data", type=Path, help="record the table afresh on these images")
     parser.add_argument("--workers", type=int, default=2)
     main(**vars(parser.parse_args()))

@@ -19,7 +19,7 @@ from landrace.recipes.layers import image_shape
 from landrace.recipes.recipe import Recipe
 from landrace.train.device import autocast, best_device, compute_type, keep_freed_memory
 
-BATCH, RATE, WARM_UP = 32, 1e-3, 0.1
+BATCH, WARM_UP = 32, 0.1
 
 
 class _Images(torch.utils.data.Dataset):
@@ -49,14 +49,22 @@ class _Images(torch.utils.data.Dataset):
             return self.transform(photo.rgb), self.classes.index(sample.label)
 
 
-def _rate(progress: float) -> float:
+def _share_of_rate(progress: float) -> float:
     if progress < WARM_UP:
-        return RATE * progress / WARM_UP
-    return RATE * (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
+        return progress / WARM_UP
+    return (1 + math.cos(math.pi * (progress - WARM_UP) / (1 - WARM_UP))) / 2
 
 
-def fine_tune(dataset: Dataset, seconds: float, seed: int, name: str, size: int = 224) -> dict:
-    """It gets landrace's number format and memory layout. All of the time is for training."""
+def fine_tune(
+    dataset: Dataset,
+    seconds: float,
+    seed: int,
+    name: str,
+    size: int = 224,
+    rate: float = 1e-3,
+    precision: str = "auto",
+) -> dict:
+    """It gets landrace's memory layout. All of the time is for training."""
     began, device = time.monotonic(), best_device()
     torch.manual_seed(seed)
     keep_freed_memory()
@@ -64,7 +72,7 @@ def fine_tune(dataset: Dataset, seconds: float, seed: int, name: str, size: int 
     net = timm.create_model(
         name, True, num_classes=len(dataset.classes), pretrained_cfg_overlay=overlay
     ).to(device, memory_format=torch.channels_last)
-    optimizer = create_optimizer_v2(net, "adamw", RATE, weight_decay=0.05)
+    optimizer = create_optimizer_v2(net, "adamw", rate, weight_decay=0.05)
     loaders = 8 * (device.type == "cuda")
     train = torch.utils.data.DataLoader(
         _Images(dataset, "train", size), BATCH, shuffle=True, drop_last=True, num_workers=loaders
@@ -74,9 +82,9 @@ def fine_tune(dataset: Dataset, seconds: float, seed: int, name: str, size: int 
         if (share := (time.monotonic() - began) / seconds) >= 1:
             break
         for group in optimizer.param_groups:
-            group["lr"] = _rate(share)
+            group["lr"] = rate * _share_of_rate(share)
         optimizer.zero_grad()
-        with autocast(device, compute_type("auto", device)):
+        with autocast(device, compute_type(precision, device)):
             logits = net(images.to(device)).float()
         nn.functional.cross_entropy(logits, labels.to(device), label_smoothing=0.1).backward()
         optimizer.step()
@@ -90,7 +98,7 @@ def fine_tune(dataset: Dataset, seconds: float, seed: int, name: str, size: int 
 
 
 def fine_tune_within(
-    dataset: Dataset, seconds: float, seed: int, name: str, limit_ms: float
+    dataset: Dataset, seconds: float, seed: int, name: str, limit_ms: float, **options
 ) -> dict:
     """At the largest image size, in steps of 16, whose ONNX model meets the limit."""
     ratio, classes = dataset.summary().aspect_ratio, len(dataset.classes)
@@ -98,4 +106,7 @@ def fine_tune_within(
         recipe = Recipe(TimmSpec(name), image_size=size, aspect_ratio=ratio)
         if (latency := measure_latency(recipe, classes)) <= limit_ms:
             break
-    return fine_tune(dataset, seconds, seed, name, size) | {"size": size, "latency_ms": latency}
+    return fine_tune(dataset, seconds, seed, name, size, **options) | {
+        "size": size,
+        "latency_ms": latency,
+    }
