@@ -1,5 +1,6 @@
 """Predict a recipe's training time and latency from a machine's rates. Nothing here is timed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,9 @@ from landrace.runs.plan import Speed
 FORWARD_SHARE = 0.35
 SETTLING_IMAGES = 128
 """Training images on which batch norm's statistics are measured afresh after each epoch."""
+
+MeasureLatency = Callable[[Recipe], float | None]
+"""Milliseconds, or None for a network that has no ONNX form."""
 
 
 def step_terms(recipe: Recipe, classes: int, batch_size: int) -> list[float]:

@@ -121,8 +121,8 @@ LEAST_PROBE_SIZE = 96
 """Below this, a small backbone on larger images makes the better probe."""
 LEAST_CUT_SIZE = 128
 """A deeper cut of a backbone may shrink its images this far to meet the user's limits."""
-SURE_LATENCY_SHARE = 0.8
-"""Of a limit on latency. A network that is estimated above this may measure over the limit."""
+BACKBONE_LATENCY_DOUBT = 1.3
+"""A backbone's estimate may be this many times too high, so near a limit its timing decides."""
 FAR_BEHIND = 1.35
 """A backbone or family with this many times the best log loss is not bred from."""
 AS_GOOD = 1.05

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, zip_longest
 
 from landrace.data.cache import cache_bytes
+from landrace.models.speed import MeasureLatency
 from landrace.planning import constants
 from landrace.planning.continuation import ContinuationPlanner
 from landrace.planning.estimates import Estimator
@@ -32,7 +34,7 @@ from landrace.util.units import Budget
 
 @dataclass
 class Planner:
-    """Makes the `Plan` for a budget. It reads no clock and touches no device."""
+    """Makes the `Plan` for a budget. It reads no clock and touches no device itself."""
 
     problem: Problem
     speed: Speed
@@ -43,6 +45,8 @@ class Planner:
     inherited: list[Genome] = field(default_factory=list)
     """The best genomes of an earlier run."""
     earlier: EarlierModel | None = None
+    measure_latency: MeasureLatency | None = None
+    """To time the probes before any worker is busy, beside which they would measure slower."""
 
     def __post_init__(self) -> None:
         self.estimator = Estimator(self.problem.data, self.speed)
@@ -132,6 +136,8 @@ class Planner:
     def _plan_screening(self, room: Room) -> Screening:
         by = self._screening
         found = by.for_time(room.wall, room.total) if room.timed else by.for_epochs(room.total)
+        if self.measure_latency and "latency" in self.problem.limits:
+            found = by.timed(found, self.measure_latency)
         return replace(found, probes=[dict(probe) for probe in found.probes])
 
     def _room_for_evolution(self, room: Room, screening: Screening) -> Room:
@@ -156,7 +162,7 @@ class Planner:
     def _backbone_genomes(self, screening: Screening, limit: float) -> list[Genome]:
         """For each screened model, the deepest fine-tune whose epochs evolution can afford."""
         genomes, space = [], Space(self.problem.genes)
-        for probe in screening.probes[: len(screening.models)]:
+        for probe in screening.firsts:
             options = fine_tuning_options(probe, self.problem.recipe(probe), [])
             found = best_fine_tune(
                 options,
@@ -170,11 +176,7 @@ class Planner:
     def _fine_tuned_sizes(self, room: Room, screening: Screening) -> set[int]:
         """The image sizes that the long fine-tunes may reach."""
         sizes, space = set(), Space(self.problem.genes)
-        for probe in (
-            screening.probes[: min(len(screening.models), constants.FINE_TUNED_MODELS)]
-            if room.timed
-            else ()
-        ):
+        for probe in screening.firsts[: constants.FINE_TUNED_MODELS] if room.timed else ():
             options = fine_tuning_options(probe, self.problem.recipe(probe), self._starts.sizes)
             found = best_fine_tune(
                 options,
@@ -317,12 +319,13 @@ class Planner:
 
     def _least_budget(self, start: Budget, wanted: Callable[[Plan], bool]) -> Budget | None:
         """About the smallest budget above `start` whose plan is as wanted."""
-        amount = start.amount
+        amount, by_estimates = start.amount, copy(self)
+        by_estimates.measure_latency = None
         while amount < 1e7:
             amount *= 1.3
             step = 1 if not start.timed else 10 if amount < 180 else 60 if amount < 7200 else 3600
             budget = Budget(amount := math.ceil(amount / step) * step, start.unit)
-            if (plan := self.fit(budget)) and wanted(plan):
+            if (plan := by_estimates.fit(budget)) and wanted(plan):
                 return budget
         return None
 

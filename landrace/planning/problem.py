@@ -140,4 +140,8 @@ class Problem:
         return {measure: most for measure, most in limits.items() if most}
 
     def within_limits(self, recipe: Recipe) -> bool:
-        return all(self.size(recipe, measure) <= most for measure, most in self.limits.items())
+        doubts = {"latency": constants.BACKBONE_LATENCY_DOUBT} if recipe.family.screened else {}
+        return all(
+            self.size(recipe, measure) <= most * doubts.get(measure, 1)
+            for measure, most in self.limits.items()
+        )

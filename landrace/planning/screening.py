@@ -1,21 +1,22 @@
 """Choose which backbones a search screens, at what image size, and on how many images."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import product, zip_longest
 
 from landrace.models.cost import cost_of
+from landrace.models.speed import MeasureLatency
 from landrace.planning import constants
 from landrace.planning.estimates import Estimator
 from landrace.planning.problem import Problem
 from landrace.recipes.families import family_named
 from landrace.recipes.families.backbone import PROBE_KEPT_FRACTIONS, probe_genome
+from landrace.recipes.family import NetworkSpec
 from landrace.recipes.genes import Genome, values_of
 from landrace.recipes.portfolio import backbone_named
-from landrace.recipes.recipe import Recipe
 from landrace.search.space import Space
 from landrace.util.errors import InputError
 
@@ -30,6 +31,15 @@ class Screening:
     @property
     def models(self) -> list[str]:
         return list(dict.fromkeys(probe["backbone"] for probe in self.probes))
+
+    @property
+    def firsts(self) -> list[Genome]:
+        """The first probe of each model."""
+        return [next(p for p in self.probes if p["backbone"] == model) for model in self.models]
+
+
+def _largest_first(probes: Iterable[Genome]) -> list[Genome]:
+    return sorted(probes, key=lambda probe: -probe["image_size"])
 
 
 class ScreeningPlanner:
@@ -61,27 +71,32 @@ class ScreeningPlanner:
                 return genome
         return None
 
-    def _at_largest_size(self, model: str, kept: float, most: int) -> Iterator[Genome]:
-        """And at the next size too, if it may yet measure slower than the limit."""
-        sizes = (s for s in self._sizes if min(constants.LEAST_CUT_SIZE, most) <= s <= most)
-        limit = constants.SURE_LATENCY_SHARE * self._problem.limits.get("latency", math.inf)
-        for probe in filter(None, (self._admitted(model, kept, size) for size in sizes)):
-            yield probe
-            if math.isinf(limit) or self._latency(probe) <= limit:
-                return
-
-    def _latency(self, probe: Genome) -> float:
-        return self._problem.size(self._problem.recipe(probe), "latency")
+    def _cut_sizes(self, most: int) -> list[int]:
+        return [s for s in self._sizes if min(constants.LEAST_CUT_SIZE, most) <= s <= most]
 
     def _probes_of(self, model: str, size: int) -> list[Genome]:
         """If the limits admit some cut of it at this size, its deeper cuts give up pixels."""
         if not any(self._admitted(model, kept, size) for kept in PROBE_KEPT_FRACTIONS):
             return []
-        found: dict[Recipe, Genome] = {}
-        for kept in PROBE_KEPT_FRACTIONS:
-            for probe in self._at_largest_size(model, kept, size):
-                found.setdefault(self._problem.recipe(probe), probe)
-        return sorted(found.values(), key=lambda probe: -probe["image_size"])
+        found: dict[NetworkSpec, Genome] = {}
+        for kept, smaller in product(PROBE_KEPT_FRACTIONS, self._cut_sizes(size)):
+            if probe := self._admitted(model, kept, smaller):
+                found.setdefault(self._problem.recipe(probe).network, probe)
+        return _largest_first(found.values())
+
+    def timed(self, screening: Screening, measure: MeasureLatency) -> Screening:
+        """Each probe at the largest size at which it measures within the limit on latency."""
+        problem, limit = self._problem, self._problem.limits["latency"]
+
+        def quick(probe: Genome) -> Genome | None:
+            sized = (probe | {"image_size": s} for s in self._cut_sizes(probe["image_size"]))
+            return next(
+                (p for p in sized if (measure(problem.recipe(p)) or math.inf) <= limit), None
+            )
+
+        # If all are too slow, the run is left to say so with their timings.
+        probes = _largest_first(filter(None, map(quick, screening.probes))) or screening.probes
+        return replace(screening, probes=probes)
 
     @property
     def possible(self) -> bool:

@@ -1,14 +1,13 @@
 """Journal each task as it goes out and as it comes back."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from landrace.models.cost import cost_of
-from landrace.recipes.family import NetworkSpec
+from landrace.models.speed import MeasureLatency
 from landrace.recipes.genes import Genome
-from landrace.recipes.layers import Shape
 from landrace.recipes.recipe import Recipe
 from landrace.runs.events import EpochsDone, JobFinished, JobStarted, NewTraining
 from landrace.runs.recorder import Recorder
@@ -19,15 +18,6 @@ from landrace.util.guards import without_secrets
 
 # A job that is a whole training may take a night, and MLflow should show it meanwhile.
 _CURVE_SECONDS = 30
-
-
-MeasureLatency = Callable[[Recipe], float | None]
-"""Milliseconds, or None for a network that has no ONNX form."""
-
-
-def _network_of(recipe: Recipe) -> tuple[NetworkSpec, Shape]:
-    """What it predicts with."""
-    return recipe.network.in_use, recipe.image_shape
 
 
 class Jobs:
@@ -42,8 +32,6 @@ class Jobs:
         """With `measure_latency`, each of a search's candidates is timed before it is trained."""
         self.recorder, self.state = recorder, recorder.state
         self._measure_latency, self._max_latency = measure_latency, max_latency or math.inf
-        timed = (c for c in self.state.candidates if c.latency_ms and not c.members)
-        self._latencies = {_network_of(c.recipe): c.latency_ms for c in timed if measure_latency}
         self.out: dict[str, int] = {}
         """The trainings that have a task out, and the epochs that each has done so far."""
 
@@ -79,21 +67,31 @@ class Jobs:
         self.recorder.record(JobStarted(name, stop, new))
         return self.task_for(self.state.trainings[name])
 
-    def latency_of(self, recipe: Recipe) -> float | None:
+    def _timed_twin(self, recipe: Recipe) -> Training | None:
+        """An earlier candidate that predicts with the same network."""
+        own = recipe.network.in_use, recipe.image_shape
+        timed = (c for c in self.state.candidates if c.latency_ms and not c.members)
+        return next(
+            (c for c in timed if (c.recipe.network.in_use, c.recipe.image_shape) == own), None
+        )
+
+    def _latency_of(self, recipe: Recipe) -> float | None:
         """Each network is timed once, or noise could refuse the fine-tune of an admitted probe."""
-        if self._measure_latency and _network_of(recipe) not in self._latencies:
-            self._latencies[_network_of(recipe)] = self._measure_latency(recipe)
-        return self._latencies.get(_network_of(recipe))
+        if not self._measure_latency:
+            return None
+        twin = self._timed_twin(recipe)
+        return twin.latency_ms if twin else self._measure_latency(recipe)
 
     def known_too_slow(self, recipe: Recipe) -> bool:
-        return (self._latencies.get(_network_of(recipe)) or 0) > self._max_latency
+        twin = self._timed_twin(recipe) if self._measure_latency else None
+        return bool(twin and (twin.latency_ms or 0) > self._max_latency)
 
     def start_candidate(
         self, recipe: Recipe, stop: int, origin: Origin, genes: Genome, parents: Iterable[str] = ()
     ) -> Task | None:
         """A search's next candidate. None if it measures too slow to be worth training."""
         name, limit = self.next_candidate_name, self._max_latency
-        latency = self.latency_of(recipe)
+        latency = self._latency_of(recipe)
         more = {"origin": origin, "genes": genes, "parents": tuple(parents), "latency_ms": latency}
         task = self.start(name, Role.CANDIDATE, recipe, stop, **more)
         if self._measure_latency and (not latency or latency > limit):

@@ -50,8 +50,6 @@ def leaders_of(state: RunState, evidence: Evidence, limited: bool) -> Leaders:
     leaders = list(by_weights.values())
     if len(leaders) == len(probes) == 1 and limited:
         # The limits admit one model, so the best of its other cuts competes with it.
-        scored = sorted((p for p in probes_of(state) if p.has_score), key=lambda p: p.macs)
-        sharpest = {probe.genes["kept_fraction"]: probe for probe in scored}
-        del sharpest[probes[0].genes["kept_fraction"]]
-        leaders += sorted(sharpest.values(), key=lambda probe: probe_loss(probe, state))[:1]
+        others = (p for p in probes_of(state) if p.has_score and p is not probes[0])
+        leaders += sorted(others, key=lambda probe: probe_loss(probe, state))[:1]
     return Leaders(leaders, probes_mislead)

@@ -4,6 +4,7 @@ import math
 from itertools import product
 
 from landrace.models.cost import cost_of
+from landrace.models.speed import MeasureLatency
 from landrace.planning import constants
 from landrace.planning.estimates import Estimator
 from landrace.planning.problem import Problem
@@ -18,7 +19,7 @@ from landrace.scheduling.evidence import Evidence
 from landrace.scheduling.evolution import EvolutionPhase
 from landrace.scheduling.finals import FinalsPhase
 from landrace.scheduling.fine_tuning import FineTuningPhase
-from landrace.scheduling.jobs import Jobs, MeasureLatency
+from landrace.scheduling.jobs import Jobs
 from landrace.scheduling.long_training import LongTrainingPhase
 from landrace.scheduling.phase import FixedTrainings, Phase
 from landrace.scheduling.retention import Retention

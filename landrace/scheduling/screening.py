@@ -94,10 +94,6 @@ class ScreeningPhase(Phase):
 
     def next_task(self, reserved: Callable[[], float]) -> Task | None:
         plan = self.state.plan
-        if not self.state.candidates:
-            # Beside a busy worker a network measures up to a quarter slower.
-            for genome in plan.probes:
-                self.jobs.latency_of(self._problem.recipe(genome))
         for genome in () if self.state.evolution_closed else plan.probes:
             recipe = replace(self._problem.recipe(genome), max_images=plan.screened_images)
             same_pass = (p for p in probes_of(self.state) if share_a_pass(p.recipe, recipe))

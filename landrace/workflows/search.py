@@ -168,7 +168,8 @@ class Search(ImageWorkflow):
         earlier = folder.model if (folder := self.earlier()) else None
         spent, disk = self.request.clock.spent_seconds(), shutil.disk_usage(cache_folder()).free / 2
         inherited = _inherited(self._settings.warm_start)
-        return Planner(problem, speed, pool.workers, spent, disk, inherited, earlier)
+        latency = partial(_measure_latency, problem.classes)
+        return Planner(problem, speed, pool.workers, spent, disk, inherited, earlier, latency)
 
     def _prepare_before_renting(self, problem: Problem, pool: Pool) -> None:
         """The real plan needs a GPU to be measured, so get ready what a likely one would need."""

@@ -179,28 +179,20 @@ def test_under_a_latency_limit_noise_in_timing_does_not_refuse_the_fine_tunes(tm
     assert state.winner.latency_ms <= 3 and not state.winner.recipe.network.is_probe
 
 
-def under_three_milliseconds(folder, error):
-    """Only half of MobileNetV3 is quick enough at 224 px. Timings are off by `error`."""
-    simulated = search(folder, "30m", family="backbone", max_latency="3ms")
-    problem = simulated.planner.problem
-    simulated.measure_latency = lambda recipe: error * problem.size(recipe, "latency")
-    return simulated
+@pytest.mark.parametrize(
+    ("error", "sizes"), [(0.8, {8: 224, 12: 192, 16: 160}), (1.3, {8: 192, 12: 160, 16: 128})]
+)
+def test_each_cut_gets_the_largest_images_that_measure_within_a_limit(tmp_path, error, sizes):
+    simulated = search(tmp_path, "30m", family="backbone", max_latency="3ms")
 
+    def measure(recipe):
+        return error * simulated.planner.problem.size(recipe, "latency")
 
-@pytest.mark.parametrize("error", [1.0, 1.2])
-def test_deeper_cuts_give_up_pixels_to_meet_a_limit_and_both_workers_fine_tune(tmp_path, error):
-    state = under_three_milliseconds(tmp_path, error).run()
-    probes = [probe for probe in of(state, Origin.SCREENING) if probe.has_score]
-    assert {probe.recipe.network.kept_blocks for probe in probes} == {8, 12, 16}
+    simulated.measure_latency = simulated.planner.measure_latency = measure
+    state = simulated.run()
+    probes = of(state, Origin.SCREENING)
+    assert {p.recipe.network.kept_blocks: p.recipe.image_size for p in probes} == sizes
+    assert len(probes) == 3 and all(probe.has_score for probe in probes)
     tuned = [candidate for candidate in of(state, Origin.FINE_TUNING) if candidate.finished]
     assert len({candidate.recipe.network.kept_blocks for candidate in tuned}) == 2
-    assert all(candidate.latency_ms <= 3 for candidate in [*probes, *tuned, state.winner])
-
-
-def test_the_probes_are_timed_before_any_job_is_out(tmp_path):
-    simulated, jobs = under_three_milliseconds(tmp_path, 1.0), []
-    perform = simulated.perform
-    simulated.perform = lambda task, state: jobs.append(task) or perform(task, state)
-    simulated.measure_latency = lambda recipe: 3.5 if jobs else 2.5
-    probes = of(simulated.run(), Origin.SCREENING)
-    assert len(probes) > 3 and all(probe.has_score for probe in probes)
+    assert all(candidate.latency_ms <= 3 for candidate in [*tuned, state.winner])
