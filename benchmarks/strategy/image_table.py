@@ -90,7 +90,7 @@ def _train(data: Path, genes: dict) -> list[list[float]]:
 
 
 def _rows_of(data: Path, genes: dict) -> list[list]:
-    epochs = remembered(f"image-table/trainings/{_name(genes)}", partial(_train, data, genes))
+    epochs = remembered(f"image-table/{data.name}/{_name(genes)}", partial(_train, data, genes))
     return [[*genes.values(), n, *np.round(figures, 4)] for n, figures in enumerate(epochs, 1)]
 
 

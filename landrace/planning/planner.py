@@ -61,10 +61,10 @@ class Planner:
 
     def plan(self, budget: Budget) -> Plan:
         """The plan, with notes on what it leaves out. A budget that is too small is refused."""
-        if not (self._cheapest or self._screening.possible):
-            raise InputError("No network is within the limits and genes given. Loosen them.")
         if plan := self.fit(budget):
             return replace(plan, notes=list(self._left_out(plan, budget)))
+        if not (self._cheapest or self._screening.possible):
+            raise InputError("No network is within the limits and genes given. Loosen them.")
         # The next start pays for reading the data again, so leave it a margin.
         later = replace(self, spent_seconds=self.spent_seconds + 5)
         what = "the papers' networks" if self.problem.settings.with_papers else "any model"
@@ -102,8 +102,14 @@ class Planner:
         breeds = not screening.probes or trainings >= constants.LEAST_TRAININGS
         begun, larger = [*genomes, *screening.probes], self._fine_tuned_sizes(room, screening)
         sizes = self._image_sizes(room, begun, limit if breeds else 0.0, larger)
-        for genome in [*genomes, *screening.probes]:
+        for genome in begun:
             genome["image_size"] = max([s for s in sizes if s <= genome["image_size"]] or sizes[:1])
+        # One whose size could not be cached may have moved to larger images, and over a limit.
+        screening = replace(
+            screening, probes=list(filter(self._screening.admits, screening.probes))
+        )
+        if not (families or screening.probes):
+            return None
         genes = self.problem.genes | {"image_size": Choice(*sizes, ordered=True)}
         if screening.probes:
             families.append(screening.probes[0]["family"])
@@ -136,8 +142,9 @@ class Planner:
     def _plan_screening(self, room: Room) -> Screening:
         by = self._screening
         found = by.for_time(room.wall, room.total) if room.timed else by.for_epochs(room.total)
-        if self.measure_latency and "latency" in self.problem.limits:
-            found = by.timed(found, self.measure_latency)
+        measure = self.measure_latency if "latency" in self.problem.limits else None
+        if measure and by.rule_out_slow(found, measure):
+            return self._plan_screening(room)
         return replace(found, probes=[dict(probe) for probe in found.probes])
 
     def _room_for_evolution(self, room: Room, screening: Screening) -> Room:

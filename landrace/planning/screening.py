@@ -1,7 +1,7 @@
 """Choose which backbones a search screens, at what image size, and on how many images."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -17,6 +17,7 @@ from landrace.recipes.families.backbone import PROBE_KEPT_FRACTIONS, probe_genom
 from landrace.recipes.family import NetworkSpec
 from landrace.recipes.genes import Genome, values_of
 from landrace.recipes.portfolio import backbone_named
+from landrace.recipes.recipe import Recipe
 from landrace.search.space import Space
 from landrace.util.errors import InputError
 
@@ -38,10 +39,6 @@ class Screening:
         return [next(p for p in self.probes if p["backbone"] == model) for model in self.models]
 
 
-def _largest_first(probes: Iterable[Genome]) -> list[Genome]:
-    return sorted(probes, key=lambda probe: -probe["image_size"])
-
-
 class ScreeningPlanner:
     """Fits the screening to a budget and to the user's limits."""
 
@@ -57,46 +54,42 @@ class ScreeningPlanner:
             if named or not (on_cpu and backbone_named(model).needs_gpu)
         ]
         self._probes = cache(self._probes_of)
+        self._too_slow: set[Recipe] = set()
 
-    def _admitted(self, model: str, kept: float, size: int) -> Genome | None:
-        """The probe, if it is within the limits."""
+    def _probe(self, model: str, kept: float, size: int) -> Genome:
         wanted = probe_genome(model, kept) | {
             "image_size": size,
             "batch_size": self._problem.starting_batch_size,
         }
-        genome = self._space.nearest(wanted) | {"trained_fraction": 0.0}
-        with suppress(InputError):
-            recipe = self._problem.recipe(genome)
-            if cost_of(recipe, self._problem.classes) and self._problem.within_limits(recipe):
-                return genome
-        return None
-
-    def _cut_sizes(self, most: int) -> list[int]:
-        return [s for s in self._sizes if min(constants.LEAST_CUT_SIZE, most) <= s <= most]
+        return self._space.nearest(wanted) | {"trained_fraction": 0.0}
 
     def _probes_of(self, model: str, size: int) -> list[Genome]:
         """If the limits admit some cut of it at this size, its deeper cuts give up pixels."""
-        if not any(self._admitted(model, kept, size) for kept in PROBE_KEPT_FRACTIONS):
-            return []
+        sizes = [s for s in self._sizes if min(constants.LEAST_CUT_SIZE, size) <= s <= size]
         found: dict[NetworkSpec, Genome] = {}
-        for kept, smaller in product(PROBE_KEPT_FRACTIONS, self._cut_sizes(size)):
-            if probe := self._admitted(model, kept, smaller):
+        for smaller, kept in product(sizes, PROBE_KEPT_FRACTIONS):
+            if smaller < size and not found:
+                break
+            if self.admits(probe := self._probe(model, kept, smaller)):
                 found.setdefault(self._problem.recipe(probe).network, probe)
-        return _largest_first(found.values())
+        return list(found.values())
 
-    def timed(self, screening: Screening, measure: MeasureLatency) -> Screening:
-        """Each probe at the largest size at which it measures within the limit on latency."""
-        problem, limit = self._problem, self._problem.limits["latency"]
+    def admits(self, probe: Genome) -> bool:
+        """Whether it is within the limits, as far as is known."""
+        with suppress(InputError):
+            recipe = self._problem.recipe(probe)
+            if cost_of(recipe, self._problem.classes) and recipe not in self._too_slow:
+                return self._problem.within_limits(recipe)
+        return False
 
-        def quick(probe: Genome) -> Genome | None:
-            sized = (probe | {"image_size": s} for s in self._cut_sizes(probe["image_size"]))
-            return next(
-                (p for p in sized if (measure(problem.recipe(p)) or math.inf) <= limit), None
-            )
-
-        # If all are too slow, the run is left to say so with their timings.
-        probes = _largest_first(filter(None, map(quick, screening.probes))) or screening.probes
-        return replace(screening, probes=probes)
+    def rule_out_slow(self, screening: Screening, measure: MeasureLatency) -> bool:
+        """Time its probes. True if any was over the limit, which no later screening will hold."""
+        limit = self._problem.limits["latency"]
+        recipes = map(self._problem.recipe, screening.probes)
+        slow = {recipe for recipe in recipes if (measure(recipe) or math.inf) > limit}
+        self._too_slow |= slow
+        self._probes.cache_clear()
+        return bool(slow)
 
     @property
     def possible(self) -> bool:

@@ -62,9 +62,11 @@ class Forecast:
     def cache_bytes(self) -> int:
         plan, data = self.plan, self.problem.data
         seen = data.totals.train + data.totals.validation
-        frozen = [(_PROBE_BYTES, probe) for probe in plan.probes[:1]]
-        frozen += [(_VIEW_BYTES, g) for g in plan.starting_genomes if g.get("views")][:1]
-        outputs = sum(seen * size * genome["image_size"] ** 2 for size, genome in frozen)
+        frozen = [(_PROBE_BYTES, side) for side in {probe["image_size"] for probe in plan.probes}]
+        frozen += [(_VIEW_BYTES, g["image_size"]) for g in plan.starting_genomes if g.get("views")][
+            :1
+        ]
+        outputs = sum(seen * size * side**2 for size, side in frozen)
         return int(outputs) + sum(cache_bytes(data.images, shape) for shape in self.image_shapes)
 
     @property

@@ -141,8 +141,10 @@ def plan_lines(plan: Plan, budget: Budget, hardware: str) -> Iterator[str]:
     if plan.probes:
         titles = dict.fromkeys(backbone_named(probe["backbone"]).title for probe in plan.probes)
         sample = f" on {plan.screened_images:,} training images" if plan.screened_images else ""
+        sides = sorted({probe["image_size"] for probe in plan.probes})
+        size = f"sizes {sides[0]} to {sides[-1]}" if sides[1:] else f"size {sides[0]}"
         yield (
-            f"Backbones: {', '.join(titles)}, screened at size {plan.probes[0]['image_size']}"
+            f"Backbones: {', '.join(titles)}, screened at {size}"
             f"{sample}. The best are fine-tuned if there is time."
         )
     if plan.has_trials:

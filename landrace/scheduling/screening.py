@@ -54,7 +54,7 @@ def fine_tuning_starts(state: RunState) -> list[Training]:
         most = constants.AS_GOOD * probe_loss(best, state)
         same = (p for p in probes_of(state) if p.genes["backbone"] == best.genes["backbone"])
         as_good = (probe for probe in same if probe.has_score and probe_loss(probe, state) <= most)
-        starts.append(max(as_good, key=lambda probe: probe.macs))
+        starts.append(max(as_good, key=lambda probe: probe.genes["kept_fraction"]))
     return starts
 
 

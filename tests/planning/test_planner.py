@@ -65,3 +65,35 @@ def test_under_a_limit_a_resnet_keeps_its_early_stages_whole():
     ]
     assert known and all(g["resnet_width"] == 1 and g["max_width"] >= 128 for g in known)
     assert all(made.problem.within_limits(made.problem.recipe(genome)) for genome in known)
+
+
+def timed_by(error, **changes):
+    """A planner whose timings are what `error` makes of a recipe's estimate."""
+    made = planner(2400, 256, family="backbone", **changes)
+    made.measure_latency = lambda recipe: error(recipe) * made.problem.size(recipe, "latency")
+    return made
+
+
+@pytest.mark.parametrize("limit", ["0.8ms", "1.5ms", "3ms", "8ms"])
+def test_every_probe_has_measured_within_the_limit_on_latency(limit):
+    made = timed_by(lambda recipe: 1.2, max_latency=limit)
+    probes = map(made.problem.recipe, made.plan(Budget.parse("20m")).probes)
+    assert 0 < max(map(made.measure_latency, probes)) <= made.problem.limits["latency"]
+
+
+def test_a_backbone_that_measures_too_slow_costs_the_others_no_pixels():
+    made = timed_by(lambda r: 1 if "mobile" in r.network.model else 100, max_latency="12ms")
+    probes = made.plan(Budget.parse("20m")).probes
+    assert [probe["image_size"] for probe in probes] == [224] * 3
+
+
+def test_a_limit_that_no_timing_meets_is_refused_before_the_search():
+    with pytest.raises(InputError, match="No network is within the limits"):
+        timed_by(lambda recipe: 100, max_latency="1ms").plan(Budget.parse("20m"))
+
+
+def test_a_small_cache_moves_no_probe_over_a_limit():
+    made = planner(2400, 256, family="backbone", max_macs="100M")
+    made.cache_bytes = 2400 * 3 * 230**2
+    probes = map(made.problem.recipe, made.plan(Budget.parse("20m")).probes)
+    assert 0 < max(made.problem.size(probe, "macs") for probe in probes) <= 100e6
