@@ -40,7 +40,7 @@ def landrace_search(name: str, data: Path, *flags: object, program: str = "landr
 
     state = read_run(str(run))
     events = Journal(state.store).read_new()
-    results = [event for event in events if isinstance(event, JobFinished) and event.epochs]
+    results = [event for event in events if isinstance(event, JobFinished) and event.seconds]
     training_seconds = sum(job.seconds for job in results)
     test = predictions_of(state, state.winner)
     return {
