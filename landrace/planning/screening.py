@@ -87,8 +87,9 @@ class ScreeningPlanner:
         limit = self._problem.limits["latency"]
         recipes = map(self._problem.recipe, screening.probes)
         slow = {recipe for recipe in recipes if (measure(recipe) or math.inf) > limit}
-        self._too_slow |= slow
-        self._probes.cache_clear()
+        if slow:
+            self._too_slow |= slow
+            self._probes.cache_clear()
         return bool(slow)
 
     @property

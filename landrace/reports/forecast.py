@@ -63,9 +63,8 @@ class Forecast:
         plan, data = self.plan, self.problem.data
         seen = data.totals.train + data.totals.validation
         frozen = [(_PROBE_BYTES, side) for side in {probe["image_size"] for probe in plan.probes}]
-        frozen += [(_VIEW_BYTES, g["image_size"]) for g in plan.starting_genomes if g.get("views")][
-            :1
-        ]
+        on_views = [genome for genome in plan.starting_genomes if genome.get("views")]
+        frozen += [(_VIEW_BYTES, genome["image_size"]) for genome in on_views[:1]]
         outputs = sum(seen * size * side**2 for size, side in frozen)
         return int(outputs) + sum(cache_bytes(data.images, shape) for shape in self.image_shapes)
 
